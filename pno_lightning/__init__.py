@@ -1,0 +1,48 @@
+"""Predict-and-optimize on PyTorch Lightning.
+
+Names load on first use, so the problems, oracles and losses work without importing Lightning.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+_MODULES = {
+    "errors": [
+        "PnoError",
+        "InputError",
+        "InfeasibleError",
+        "SolverError",
+        "LicenceError",
+        "DataError",
+        "CheckpointError",
+    ],
+    "problems": ["Problem", "Formulation", "Knapsack", "BipartiteMatching"],
+    "oracles": ["Oracle"],
+    "losses": ["spo_plus", "qptl", "regret"],
+    "predictors": ["Task", "Predictor", "MLP"],
+    "data": ["Batch", "Samples", "ProblemData", "MNISTKnapsack", "MNISTMatching"],
+    "methods": ["Method", "GradientMethod", "TwoStage", "SPOPlus", "QPTL"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from pno_lightning.data import *  # noqa: F403
+    from pno_lightning.errors import *  # noqa: F403
+    from pno_lightning.losses import *  # noqa: F403
+    from pno_lightning.methods import *  # noqa: F403
+    from pno_lightning.oracles import *  # noqa: F403
+    from pno_lightning.predictors import *  # noqa: F403
+    from pno_lightning.problems import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

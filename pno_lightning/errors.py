@@ -1,0 +1,81 @@
+"""Errors that a user can act on. The command line prints these without a traceback."""
+
+import difflib
+import math
+from collections.abc import Iterable
+
+
+class PnoError(Exception):
+    """Base of the library's errors."""
+
+
+class InputError(PnoError, ValueError):
+    """An argument or a setting is wrong."""
+
+
+class DataError(PnoError, OSError):
+    """A data set is missing or unreadable."""
+
+
+class CheckpointError(PnoError, ValueError):
+    """A checkpoint can't be used."""
+
+
+class LicenceError(PnoError, RuntimeError):
+    """Gurobi's licence is absent, expired or too small for the model."""
+
+
+class SampleError(PnoError):
+    """A fault in one problem-sample. Whoever sliced the batch corrects `sample` on the way up."""
+
+    def __init__(self, sample: int, cause: str, place: str = "the batch") -> None:
+        super().__init__(sample, cause, place)
+        self.sample, self.cause, self.place = sample, cause, place
+
+    def __str__(self) -> str:
+        return f"sample {self.sample} of {self.place} (counting from 0): {self.cause}"
+
+
+class InvalidSampleError(SampleError, InputError):
+    """A problem-sample holds a value that is not allowed, such as NaN."""
+
+
+class InfeasibleError(InvalidSampleError):
+    """No decision satisfies a problem-sample's constraints."""
+
+    def __init__(
+        self,
+        sample: int,
+        cause: str = "infeasible: no decision meets its constraints. Check its capacities and bounds.",
+        place: str = "the batch",
+    ) -> None:
+        super().__init__(sample, cause, place)
+
+
+class SolverError(SampleError, RuntimeError):
+    """A solve ended without a proven optimum."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name, or with all of them."""
+    names = list(known)
+    near = difflib.get_close_matches(name, names, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(names)}."
+
+
+def require_choice(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in (choices := list(choices)):
+        raise InputError(f"unknown {name} {value!r}. {suggest(str(value), choices)}")
+
+
+def require_positive(**settings: float | None) -> None:
+    """Refuse any setting that is given and is not a finite number above 0."""
+    for name, value in settings.items():
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{name} must be a finite number above 0, not {value}.")
+
+
+def require_not_negative(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 <= value < math.inf:
+            raise InputError(f"{name} must be a finite number, 0 or more, not {value}.")

@@ -1,0 +1,102 @@
+"""The Gurobi back end."""
+
+import os
+import threading
+
+import gurobipy as gp
+import numpy as np
+from gurobipy import GRB
+from scipy import sparse
+
+from pno_lightning.errors import LicenceError
+from pno_lightning.oracles.solver import INFEASIBLE, OPTIMAL, TOLERANCE, UNBOUNDED, Model
+from pno_lightning.problems.formulation import Formulation
+
+STATUSES = {GRB.OPTIMAL: OPTIMAL, GRB.INFEASIBLE: INFEASIBLE, GRB.UNBOUNDED: UNBOUNDED}
+REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full licence."
+
+_local = threading.local()
+
+
+def _environment() -> gp.Env:
+    """One a thread: an environment isn't thread-safe, and doesn't survive a fork."""
+    if getattr(_local, "process", None) != os.getpid():
+        try:
+            # Set any later, OutputFlag can't silence the licence banner.
+            _local.environment = gp.Env(params={"OutputFlag": 0})
+        except gp.GurobiError as error:
+            raise LicenceError(f"Gurobi has no usable licence ({error}). {REMEDY}") from None
+        _local.process = os.getpid()
+    return _local.environment
+
+
+class GurobiModel(Model):
+    name = "Gurobi"
+
+    def __init__(self, formulation: Formulation, quadratic: bool) -> None:
+        super().__init__(formulation, quadratic)
+        f = formulation
+        self.model = model = gp.Model(env=_environment())
+        settings = {"Threads": 1, "FeasibilityTol": TOLERANCE, "OptimalityTol": TOLERANCE}
+        if self.is_mip:
+            settings |= {"MIPGap": 0, "MIPGapAbs": 0, "IntFeasTol": TOLERANCE}
+        else:
+            settings |= {
+                "Presolve": 0,
+                "Method": GRB.METHOD_DUAL if quadratic else GRB.METHOD_PRIMAL,
+            }
+        for name, value in settings.items():
+            model.setParam(name, value)
+        types = np.where(f.integer & self.is_mip, GRB.INTEGER, GRB.CONTINUOUS)
+        x = model.addMVar(f.variables, lb=f.lower[0], ub=f.upper[0], vtype=types)
+        senses = np.where(f.equal, GRB.EQUAL, GRB.LESS_EQUAL)
+        self.rows = model.addMConstr(self.matrix(), x, senses, f.rhs[0]).tolist()
+        if quadratic:
+            model.setMObjective(sparse.eye_array(f.variables, format="csr") / 2, None, 0.0)
+        model.update()
+        self.x = model.getVars()
+
+    def set_coefficient(self, row: int, column: int, value: float) -> None:
+        self.model.chgCoeff(self.rows[row], self.x[column], value)
+
+    def set_rhs(self, rhs: np.ndarray) -> None:
+        self.model.setAttr("RHS", self.rows, rhs.tolist())
+
+    def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None:
+        self.model.setAttr("LB", self.x, lower.tolist())
+        self.model.setAttr("UB", self.x, upper.tolist())
+
+    def solve(self, costs: np.ndarray, warm: bool) -> str:
+        model = self.model
+        model.setAttr("Obj", self.x, costs.tolist())
+        if not warm:
+            model.reset()
+        self._optimize()
+        if model.Status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
+            model.setAttr("Obj", self.x, [0.0] * len(costs))
+            self._optimize()
+            return UNBOUNDED if model.Status == GRB.OPTIMAL else INFEASIBLE
+        if model.Status == GRB.INTERRUPTED:  # Gurobi catches Ctrl-C itself
+            raise KeyboardInterrupt
+        return STATUSES.get(model.Status) or f"status {model.Status}"
+
+    def _optimize(self) -> None:
+        try:
+            self.model.optimize()
+        except gp.GurobiError as error:
+            if error.errno != GRB.Error.SIZE_LIMIT_EXCEEDED:
+                raise
+            raise LicenceError(
+                f"{len(self.x):,} variables and {len(self.rows):,} constraints are over the Gurobi "
+                "licence's limit (the one inside gurobipy allows 2,000 of each, and 200 variables "
+                f"with a quadratic term). {REMEDY}"
+            ) from None
+
+    def point(self) -> np.ndarray:
+        return np.array(self.model.getAttr("X"))
+
+    def duals(self) -> np.ndarray:
+        return np.array(self.model.getAttr("Pi"))
+
+    def reduced_costs(self) -> np.ndarray:
+        return np.array(self.model.getAttr("RC"))

@@ -1,0 +1,182 @@
+"""Solving a batch with a general solver: what the Gurobi and HiGHS back ends share."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from pno_lightning.errors import InfeasibleError, InvalidSampleError, SampleError, SolverError
+from pno_lightning.problems.formulation import PER_SAMPLE, Formulation
+from pno_lightning.problems.projection import project
+
+# Solvers' tolerances are absolute, so gains and rows are brought to sizes where they are tiny.
+GAIN_BITS = 16
+ROW_SCALE = 2.0**10
+TOLERANCE = 1e-9
+TIE = 1e-6  # a scaled reduced cost below this may hide a second optimum
+LARGEST_TARGET = 1e3  # the |v| / 2γ up to which solvers' quadratic methods are dependable
+STACK_BELOW = 40  # variables plus rows; larger problems solve no faster in a stack
+STACK_SIZE = 1024  # variables plus rows in a stack, well inside the free Gurobi licence
+MODELS_PER_THREAD = 16
+
+OPTIMAL, INFEASIBLE, UNBOUNDED = "optimal", "infeasible", "unbounded"
+
+
+class Model(ABC):
+    """One solver model, which minimises `costs·x`, plus `‖x‖² / 2` if quadratic."""
+
+    name: ClassVar[str]
+
+    def __init__(self, formulation: Formulation, quadratic: bool) -> None:
+        self.formulation = formulation
+        self.is_mip = not (quadratic or formulation.integer_vertices) and formulation.integer.any()
+
+    def matrix(self) -> sparse.csr_array:
+        f = self.formulation
+        shape = len(f.equal), f.variables
+        return sparse.csr_array((f.coefficients[0], f.columns, f.row_start), shape, copy=True)
+
+    def load(self, new: Formulation) -> None:
+        """Take on another sample of the same structure, changing only what differs."""
+        old, self.formulation = self.formulation, new
+        if new is old:
+            return
+        for entry in np.flatnonzero(new.coefficients != old.coefficients):
+            self.set_coefficient(new.rows[entry], new.columns[entry], new.coefficients[0, entry])
+        if (new.rhs != old.rhs).any():
+            self.set_rhs(new.rhs[0])
+        if (new.lower != old.lower).any() or (new.upper != old.upper).any():
+            self.set_bounds(new.lower[0], new.upper[0])
+
+    @abstractmethod
+    def set_coefficient(self, row: int, column: int, value: float) -> None: ...
+
+    @abstractmethod
+    def set_rhs(self, rhs: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def solve(self, costs: np.ndarray, warm: bool) -> str:
+        """The status. Unless `warm`, the answer owes nothing to earlier solves."""
+
+    @abstractmethod
+    def point(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def duals(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def reduced_costs(self) -> np.ndarray: ...
+
+
+def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.ndarray:
+    """Maximise each row of `gains`. Each answer depends on its own sample alone."""
+    unit = formulation.normalized
+    f = replace(unit, coefficients=unit.coefficients * ROW_SCALE, rhs=unit.rhs * ROW_SCALE)
+    gains = gains * (f.lower != f.upper)
+    exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
+    costs = np.ldexp(-gains, GAIN_BITS - exponents)
+    decisions = np.full_like(gains, np.nan)
+    if f.integer_vertices:
+        _solve_unique(kind, costs, f, decisions)
+    model = _model(kind, f, quadratic=False)
+    for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
+        model.load(f.select(slice(sample, sample + 1)))
+        status = model.solve(costs[sample], warm=False)
+        if status != OPTIMAL:
+            raise _failure(kind, status, int(sample))
+        decisions[sample] = model.point()
+    return np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
+
+
+def solve_regularized(
+    kind: type[Model], gains: np.ndarray, gamma: float, formulation: Formulation
+) -> np.ndarray:
+    """The solver's optimum, taken from its duals to full precision and down to a tiny γ."""
+    f = formulation.normalized
+    gammas = np.maximum(np.abs(gains).max(axis=1) / (2 * LARGEST_TARGET), gamma)
+    duals = np.zeros((len(gains), len(f.equal)))
+    model = _model(kind, f, quadratic=True)
+    for sample in range(len(gains)):
+        model.load(f.select(slice(sample, sample + 1)))
+        status = model.solve(gains[sample] / (-2 * gammas[sample]), warm=False)
+        if status == INFEASIBLE:
+            raise InfeasibleError(sample)
+        # Where the solver stalls on a degenerate sample, the refinement starts from zero.
+        if status == OPTIMAL:
+            duals[sample] = model.duals() * (-2 * gammas[sample])
+    points = project(gains, gamma, formulation, duals, gammas).points
+    if np.isnan(points[:, 0]).any():
+        raise _failure(kind, "no convergence", int(np.isnan(points[:, 0]).argmax()))
+    return points
+
+
+def _solve_unique(kind: type[Model], costs: np.ndarray, f: Formulation, out: np.ndarray) -> None:
+    """Solve warm, with tiny problems stacked, and keep the optima that are provably unique.
+
+    Under a tie the answer would depend on earlier solves and on the neighbours in the stack.
+    """
+    rows, size = len(f.equal), len(f.equal) + f.variables
+    most = STACK_SIZE // size if size < STACK_BELOW else 1
+    start = 0
+    while start < len(costs):
+        copies = 1 << (min(most, len(costs) - start).bit_length() - 1)
+        part = slice(start, start + copies)
+        start += copies
+        model = _model(kind, f, quadratic=False, copies=copies)
+        model.load(_stack(f.select(part), copies))
+        if model.solve(costs[part].ravel(), warm=True) == OPTIMAL:
+            # Only the basic variables, one a row, may have no reduced cost.
+            zeros = (np.abs(model.reduced_costs()) < TIE).reshape(copies, -1).sum(axis=1)
+            zeros += (np.abs(model.duals()) * ROW_SCALE < TIE).reshape(copies, rows).sum(axis=1)
+            out[part] = model.point().reshape(copies, -1)
+            out[part][zeros != rows] = np.nan
+
+
+def _stack(f: Formulation, copies: int) -> Formulation:
+    """`copies` samples as one block-diagonal problem."""
+    if copies == 1:
+        return f
+    blocks = np.arange(copies)[:, None]
+    data = {name: getattr(f, name) for name in PER_SAMPLE}
+    return replace(
+        f,
+        row_start=np.append(0, f.row_start[1:] + blocks * len(f.columns)),
+        columns=(f.columns + blocks * f.variables).ravel(),
+        equal=np.tile(f.equal, copies),
+        integer=np.tile(f.integer, copies),
+        **{name: np.resize(array, (1, copies * array.shape[1])) for name, array in data.items()},
+    )
+
+
+# Models can't be shared between threads, nor pickled, so no oracle holds one.
+_local = threading.local()
+
+
+def _model(kind: type[Model], f: Formulation, quadratic: bool, copies: int = 1) -> Model:
+    """This thread's model of that structure, built on first use."""
+    models: dict[tuple[object, ...], Model] = _local.__dict__.setdefault(f"pid{os.getpid()}", {})
+    structure = (array.tobytes() for array in (f.row_start, f.columns, f.equal, f.integer))
+    key = (kind, quadratic, copies, f.integer_vertices, *structure)
+    model = models.pop(key, None) or kind(_stack(f.select(slice(0, 1)), copies), quadratic)
+    models[key] = model
+    if len(models) > MODELS_PER_THREAD:
+        del models[next(iter(models))]
+    return model
+
+
+def _failure(kind: type[Model], status: str, sample: int) -> SampleError:
+    if status == INFEASIBLE:
+        return InfeasibleError(sample)
+    if status == UNBOUNDED:
+        return InvalidSampleError(sample, "unbounded: give its variables finite bounds.")
+    return SolverError(
+        sample,
+        f"{kind.name} found no proven optimum ({status}). Rescale it, or try another back end.",
+    )

@@ -1,0 +1,141 @@
+"""A batch of linear constraint systems: all that a general solver needs to know of a problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from pno_lightning.errors import InputError
+
+PER_SAMPLE = ("coefficients", "rhs", "lower", "upper")
+
+
+def take(array: np.ndarray, samples: slice | np.ndarray) -> np.ndarray:
+    """Those samples of a batch-first array, where a single row stands for the whole batch."""
+    return array if len(array) == 1 else array[samples]
+
+
+@dataclass(frozen=True, eq=False)
+class Formulation:
+    """`A x ≤ rhs` (`=` on the rows marked `equal`), `lower ≤ x ≤ upper`, some of `x` integer.
+
+    All samples share A's pattern, in compressed rows. The float arrays are batch first, with
+    one row where all samples share the data.
+    """
+
+    row_start: np.ndarray  # [rows + 1]
+    columns: np.ndarray  # [entries]
+    coefficients: np.ndarray  # [B or 1, entries]
+    rhs: np.ndarray  # [B or 1, rows]
+    equal: np.ndarray  # [rows]
+    lower: np.ndarray  # [B or 1, variables]
+    upper: np.ndarray  # [B or 1, variables]
+    integer: np.ndarray  # [variables]
+    # Every vertex of the relaxation is integer, so the much faster LP is exact.
+    integer_vertices: bool = False
+
+    @classmethod
+    def from_matrix(
+        cls,
+        matrix: ArrayLike | sparse.sparray,
+        rhs: ArrayLike,
+        *,
+        equal: ArrayLike = False,
+        lower: ArrayLike = 0.0,
+        upper: ArrayLike = 1.0,
+        integer: ArrayLike = True,
+        integer_vertices: bool = False,
+    ) -> Formulation:
+        """From a dense or sparse `[rows, variables]` matrix, or a dense one a sample."""
+        if np.ndim(matrix) == 3:
+            dense = np.asarray(matrix, dtype=float)
+            pattern = sparse.csr_array(np.ones(dense.shape[1:]))
+            coefficients = dense.reshape(len(dense), pattern.nnz)
+        else:
+            pattern = sparse.csr_array(matrix, dtype=float)
+            pattern.sum_duplicates()
+            coefficients = pattern.data
+        rows, variables = pattern.shape
+        return cls(
+            row_start=pattern.indptr.astype(np.int64),
+            columns=pattern.indices.astype(np.uint32),
+            coefficients=_batch_first("matrix", coefficients, pattern.nnz),
+            rhs=_batch_first("rhs", rhs, rows),
+            equal=np.full(rows, equal, dtype=bool),
+            lower=_batch_first("lower", lower, variables),
+            upper=_batch_first("upper", upper, variables),
+            integer=np.full(variables, integer, dtype=bool),
+            integer_vertices=integer_vertices,
+        )
+
+    @property
+    def variables(self) -> int:
+        return len(self.integer)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row of each entry."""
+        return np.repeat(np.arange(len(self.equal)), np.diff(self.row_start))
+
+    @cached_property
+    def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each column starts, and the entries and their rows in that order."""
+        entries = np.argsort(self.columns, kind="stable")
+        start = np.searchsorted(self.columns[entries], np.arange(self.variables + 1))
+        return (
+            start.astype(np.uint32),
+            entries.astype(np.uint32),
+            self.rows[entries].astype(np.uint32),
+        )
+
+    def select(self, samples: slice | np.ndarray) -> Formulation:
+        varying = [name for name in PER_SAMPLE if len(getattr(self, name)) > 1]
+        if not varying:
+            return self
+        return replace(self, **{name: getattr(self, name)[samples] for name in varying})
+
+    def masked(self, mask: np.ndarray) -> Formulation:
+        """With the variables outside `mask` fixed at zero."""
+        lower, upper = np.where(mask, self.lower, 0.0), np.where(mask, self.upper, 0.0)
+        return replace(self, lower=lower, upper=upper)
+
+    @cached_property
+    def normalized(self) -> Formulation:
+        """Each row scaled by a power of two, so exactly, to a largest coefficient in [1, 2)."""
+        largest = np.zeros((len(self.coefficients), len(self.equal)))
+        np.maximum.at(largest, (slice(None), self.rows), np.abs(self.coefficients))
+        shift = 1 - np.frexp(np.where(largest > 0, largest, 1.0))[1]
+        coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, shift[:, self.rows]))
+        return replace(self, coefficients=coefficients, rhs=np.ldexp(self.rhs, shift))
+
+    def admits(self, decisions: np.ndarray) -> np.ndarray:
+        """Whether each row of `decisions` is feasible, up to rounding."""
+        tolerance = 1e-11 if self.integer.all() else 1e-7
+        excess = self._row_sums(self.coefficients, decisions) - self.rhs
+        size = self._row_sums(np.abs(self.coefficients), np.abs(decisions) + ~self.integer)
+        rows_hold = np.where(self.equal, np.abs(excess), excess) <= tolerance * size
+        slack = tolerance * (1 + np.abs(decisions))
+        bounded = (decisions >= self.lower - slack) & (decisions <= self.upper + slack)
+        whole = (decisions == np.rint(decisions)) | ~self.integer
+        return rows_hold.all(axis=1) & (bounded & whole).all(axis=1)
+
+    def _row_sums(self, coefficients: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        entries = len(self.columns)
+        shape = len(self.equal), entries
+        summing = sparse.csr_array((np.ones(entries), np.arange(entries), self.row_start), shape)
+        return (summing @ (coefficients * decisions[:, self.columns]).T).T
+
+
+def _batch_first(name: str, given: ArrayLike, width: int) -> np.ndarray:
+    array = np.atleast_2d(np.asarray(given, dtype=float))
+    if array.ndim > 2 or array.shape[1] not in (1, width):
+        raise InputError(
+            f"{name} has shape {list(array.shape)}; expected [{width}] or [B, {width}]."
+        )
+    if np.isnan(array).any():
+        raise InputError(f"{name} contains NaN.")
+    return np.array(np.broadcast_to(array, (len(array), width)), order="C")

@@ -1,0 +1,25 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile on first use, free of the GIL, and cache the result on disk where possible.
+
+    Kernels are serial: numba's own threads change torch's thread count and break forked workers.
+    """
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the install nor the user's cache is writable
+        return cast(Function, numba.njit(**options)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, which lets them vectorise."""
+    return kernel(function, fastmath={"reassoc", "nsz"})

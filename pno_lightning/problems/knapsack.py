@@ -1,0 +1,117 @@
+"""The 0-1 knapsack, with one or several rows of weights."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pno_lightning.errors import InfeasibleError, InputError
+from pno_lightning.problems import knapsack_kernels
+from pno_lightning.problems.base import Parameters, Problem, to_array
+from pno_lightning.problems.formulation import Formulation, take
+from pno_lightning.problems.projection import project
+
+
+class Knapsack(Problem):
+    """Choose items of greatest total value whose weights fit the capacity.
+
+    Args:
+        weights: One number for any count of equal items, `[items]`, or `[rows, items]`.
+        capacity: One number, or one a row of weights.
+    """
+
+    def __init__(
+        self,
+        weights: float | list[float] | list[list[float]] = 1.0,
+        capacity: float | list[float] | None = None,
+    ) -> None:
+        given = to_array("weights", weights)
+        if given.ndim > 2 or given.size == 0:
+            raise InputError(
+                f"weights has shape {list(given.shape)}; expected a number, [items] or [rows, items]."
+            )
+        size = given.shape[-1] if given.ndim else None
+        super().__init__(size, weights=weights, capacity=capacity)
+        self._picks: int | None = None  # how many items fit, where all weigh the same
+        if capacity is not None:
+            room = self.arrange(size or 1, self.fixed)["capacity"]
+            if room.size == 1 and given.min() == given.max() > 0:
+                fitting = room.item() * (1 + knapsack_kernels.ROUNDING) / given.max()
+                self._picks = math.floor(min(fitting, 2**62))
+
+    def arrange(self, size: int, parameters: Parameters) -> Parameters:
+        weights, capacity = parameters["weights"], parameters["capacity"]
+        if weights.ndim == 1:
+            weights = np.repeat(weights[:, None], size, axis=1)
+        if weights.ndim > 3 or weights.shape[-1] != size:
+            raise InputError(
+                f"weights has shape {list(weights.shape)}; expected [B, {size}] or [B, rows, {size}]."
+            )
+        weights = np.array(weights.reshape(len(weights), -1, size), order="C")
+        rows = weights.shape[1]
+        if capacity.shape[1:] not in ((), (1,), (rows,)):
+            raise InputError(
+                f"capacity has {capacity[0].size} numbers a sample, but weights has {rows} row(s). "
+                "Give one capacity, or one a row."
+            )
+        capacity = capacity.reshape(len(capacity), -1) + np.zeros(rows)
+        too_small = (capacity < np.minimum(weights, 0).sum(axis=2)).any(axis=1)
+        if too_small.any():
+            sample = int(too_small.argmax())
+            raise InfeasibleError(
+                sample,
+                f"infeasible: nothing fits its capacity {take(capacity, np.array([sample]))[0].tolist()}, "
+                "not even the empty knapsack. A capacity must be 0 or more.",
+            )
+        return {"weights": weights, "capacity": capacity}
+
+    def formulation(self, size: int, parameters: Parameters) -> Formulation:
+        weights, capacity = parameters["weights"], parameters["capacity"]
+        # Judged on the fixed weights alone, so that a sample's neighbours never pick its algorithm.
+        counts_items = self._picks is not None and all(
+            np.all(parameters[name] == value.item(0)) for name, value in self.fixed.items()
+        )
+        exact = counts_items and (capacity.item(0) / weights.item(0)).is_integer()
+        return Formulation.from_matrix(weights, capacity, integer_vertices=exact)
+
+    def solve_on_device(self, gains: Tensor, mask: Tensor | None) -> Tensor | None:
+        if self._picks is None:
+            return None
+        if mask is not None:
+            gains = gains * mask
+        # Unlike topk, a stable sort gives ties to the earlier item on every device.
+        best, items = gains.sort(dim=1, descending=True, stable=True)
+        worth_taking = (best[:, : self._picks] > 0).to(gains.dtype)
+        return torch.zeros_like(gains).scatter_(1, items[:, : self._picks], worth_taking)
+
+    def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
+        weights, capacity = parameters["weights"], parameters["capacity"]
+        decisions = np.full_like(gains, np.nan)
+        if weights.shape[1] == 1:
+            knapsack_kernels.solve_by_table(gains, mask, weights, capacity, decisions)
+        rest = np.flatnonzero(np.isnan(decisions[:, 0]))
+        if len(rest):
+            left = {name: take(array, rest) for name, array in parameters.items()}
+            try:
+                decisions[rest] = self._search(gains[rest], take(mask, rest), left)
+            except InfeasibleError as error:
+                raise InfeasibleError(int(rest[error.sample])) from None
+        return decisions
+
+    def _search(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
+        weights, capacity = parameters["weights"], parameters["capacity"]
+        prices = np.ones((len(gains), 1))
+        if weights.shape[1] > 1:
+            # Any prices give a valid bound; the relaxation's duals give a tight one.
+            largest = np.abs(weights).max(axis=2, keepdims=True)
+            largest[largest == 0] = 1
+            relaxation = Formulation.from_matrix(weights / largest, capacity / largest[..., 0])
+            unit_gains = gains / np.maximum(np.abs(gains * mask).max(axis=1, keepdims=True), 1e-300)
+            duals = project(unit_gains * mask, 1e-2, relaxation.masked(mask)).duals
+            prices = np.nan_to_num(duals) / largest[..., 0]
+        decisions = np.empty_like(gains)
+        infeasible = knapsack_kernels.search(gains, mask, weights, capacity, prices, decisions)
+        if infeasible >= 0:
+            raise InfeasibleError(infeasible)
+        return decisions
