@@ -2,7 +2,9 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 
 class PnoError(Exception):
@@ -26,7 +28,7 @@ class LicenceError(PnoError, RuntimeError):
 
 
 class SampleError(PnoError):
-    """A fault in one problem-sample. Whoever sliced the batch corrects `sample` on the way up."""
+    """A fault in one problem-sample."""
 
     def __init__(self, sample: int, cause: str, place: str = "the batch") -> None:
         super().__init__(sample, cause, place)
@@ -46,7 +48,7 @@ class InfeasibleError(InvalidSampleError):
     def __init__(
         self,
         sample: int,
-        cause: str = "infeasible: no decision meets its constraints. Check its capacities and bounds.",
+        cause: str = "infeasible: no decision meets its constraints. Check its parameters.",
         place: str = "the batch",
     ) -> None:
         super().__init__(sample, cause, place)
@@ -54,6 +56,16 @@ class InfeasibleError(InvalidSampleError):
 
 class SolverError(SampleError, RuntimeError):
     """A solve ended without a proven optimum."""
+
+
+@contextmanager
+def renumbering(samples: Any, place: str | None = None) -> Iterator[None]:
+    """Have an error in a slice of a batch name its sample by `samples`, its place in the whole."""
+    try:
+        yield
+    except SampleError as error:
+        error.sample, error.place = int(samples[error.sample]), place or error.place
+        raise
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -28,6 +28,12 @@ class Configurable:
         self.__dict__["_constructed_with"] = args, kwargs
         return self
 
+    def remember(self, **resolved: Any) -> None:
+        """Store these in place of the arguments as given."""
+        args, kwargs = self._constructed_with
+        accepted = {name: value for name, value in resolved.items() if name in _defaults(self)}
+        self.__dict__["_constructed_with"] = args, kwargs | accepted
+
 
 def describe(value: Any) -> Any:
     """`value` as plain data. What can't be described is marked, and must be given on loading."""
@@ -72,7 +78,7 @@ def find_class(path: str) -> type:
     if package == "pno_lightning" and name in pno_lightning.__all__:
         getattr(pno_lightning, name)
     # The newest definition wins, as when a notebook cell is run again.
-    for cls in reversed(list(_subclasses(Configurable))):
+    for cls in reversed(list(subclasses(Configurable))):
         if class_path(cls) == path:
             return cls
     raise CheckpointError(
@@ -113,22 +119,27 @@ def _refuse_unsaved(value: dict[str, Any]) -> None:
         )
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def subclasses(cls: type) -> Iterator[type]:
     child: type
     for child in cls.__subclasses__():
         yield child
-        yield from _subclasses(child)
+        yield from subclasses(child)
 
 
 def _arguments(instance: Configurable) -> dict[str, Any]:
     args, kwargs = instance._constructed_with
     names = list(inspect.signature(type(instance).__init__).parameters)[1:]
     # With defaults written out, a later change of default can't alter a stored run.
-    return _defaults(type(instance)) | dict(zip(names, args, strict=False)) | kwargs
+    return _defaults(instance) | dict(zip(names, args, strict=False)) | kwargs
+
+
+def _defaults(instance: object) -> dict[str, Any]:
+    kind: type = type(instance)
+    return _class_defaults(kind)
 
 
 @functools.cache
-def _defaults(cls: type) -> dict[str, Any]:
+def _class_defaults(cls: type) -> dict[str, Any]:
     from jsonargparse import ArgumentParser  # it follows **kwargs to the parent constructors
 
     parser = ArgumentParser()

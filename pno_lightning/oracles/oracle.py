@@ -13,8 +13,8 @@ from torch.autograd.function import once_differentiable
 from pno_lightning.errors import (
     InputError,
     LicenceError,
-    SampleError,
     SolverError,
+    renumbering,
     require_choice,
     require_positive,
 )
@@ -145,11 +145,8 @@ class Oracle:
                 "the native algorithm reached its limit: the sample is too hard for it, or "
                 "infeasible. Use the 'auto', 'gurobi' or 'highs' back end.",
             )
-        try:
+        with renumbering(hard):
             solved[hard] = self._solve_with_solver(gains[hard], gamma, constraints.select(hard))
-        except SampleError as error:
-            error.sample = int(hard[error.sample])
-            raise
         return solved
 
     def _solve_with_solver(

@@ -9,7 +9,13 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from pno_lightning.errors import InfeasibleError, InvalidSampleError, SampleError, SolverError
+from pno_lightning.errors import (
+    InfeasibleError,
+    InvalidSampleError,
+    SampleError,
+    SolverError,
+    renumbering,
+)
 from pno_lightning.problems.formulation import PER_SAMPLE, Formulation
 from pno_lightning.problems.projection import project
 
@@ -33,7 +39,8 @@ class Model(ABC):
 
     def __init__(self, formulation: Formulation, quadratic: bool) -> None:
         self.formulation = formulation
-        self.is_mip = not (quadratic or formulation.integer_vertices) and formulation.integer.any()
+        relaxed = quadratic or formulation.integer_vertices[0]
+        self.is_mip = not relaxed and formulation.integer.any()
 
     def matrix(self) -> sparse.csr_array:
         f = self.formulation
@@ -77,13 +84,20 @@ class Model(ABC):
 
 def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.ndarray:
     """Maximise each row of `gains`. Each answer depends on its own sample alone."""
+    exact = formulation.integer_vertices
+    if exact.any() and not exact.all():  # a sample's neighbours must not pick its algorithm
+        decisions = np.empty_like(gains)
+        for group in (np.flatnonzero(exact), np.flatnonzero(~exact)):
+            with renumbering(group):
+                decisions[group] = solve(kind, gains[group], formulation.select(group))
+        return decisions
     unit = formulation.normalized
     f = replace(unit, coefficients=unit.coefficients * ROW_SCALE, rhs=unit.rhs * ROW_SCALE)
     gains = gains * (f.lower != f.upper)
     exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
     costs = np.ldexp(-gains, GAIN_BITS - exponents)
     decisions = np.full_like(gains, np.nan)
-    if f.integer_vertices:
+    if exact[0]:
         _solve_unique(kind, costs, f, decisions)
     model = _model(kind, f, quadratic=False)
     for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
@@ -92,7 +106,11 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
         if status != OPTIMAL:
             raise _failure(kind, status, int(sample))
         decisions[sample] = model.point()
-    return np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
+    decisions = np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
+    # Among huge weights, rounding a nearly whole variable can break a row.
+    if model.is_mip and not (fits := unit.admits(decisions)).all():
+        raise _failure(kind, "its answer breaks a constraint once rounded", int(fits.argmin()))
+    return decisions
 
 
 def solve_regularized(
@@ -163,7 +181,7 @@ def _model(kind: type[Model], f: Formulation, quadratic: bool, copies: int = 1) 
     """This thread's model of that structure, built on first use."""
     models: dict[tuple[object, ...], Model] = _local.__dict__.setdefault(f"pid{os.getpid()}", {})
     structure = (array.tobytes() for array in (f.row_start, f.columns, f.equal, f.integer))
-    key = (kind, quadratic, copies, f.integer_vertices, *structure)
+    key = (kind, quadratic, copies, f.integer_vertices[0], *structure)
     model = models.pop(key, None) or kind(_stack(f.select(slice(0, 1)), copies), quadratic)
     models[key] = model
     if len(models) > MODELS_PER_THREAD:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import numpy as np
 import torch
 
-from pno_lightning.errors import SampleError
+from pno_lightning.errors import renumbering
 
 WORTH_A_THREAD = 1e-3  # seconds of work
 
@@ -39,11 +39,8 @@ class Spreader:
 
 
 def _run_part(job: Callable[[slice], np.ndarray], part: slice) -> np.ndarray:
-    try:
+    with renumbering(range(part.start, part.stop)):
         return job(part)
-    except SampleError as error:
-        error.sample += part.start
-        raise
 
 
 @functools.cache

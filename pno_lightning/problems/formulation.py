@@ -35,8 +35,8 @@ class Formulation:
     lower: np.ndarray  # [B or 1, variables]
     upper: np.ndarray  # [B or 1, variables]
     integer: np.ndarray  # [variables]
-    # Every vertex of the relaxation is integer, so the much faster LP is exact.
-    integer_vertices: bool = False
+    # Whether every vertex of the relaxation is integer, so that the much faster LP is exact.
+    integer_vertices: np.ndarray  # [B or 1]
 
     @classmethod
     def from_matrix(
@@ -48,7 +48,7 @@ class Formulation:
         lower: ArrayLike = 0.0,
         upper: ArrayLike = 1.0,
         integer: ArrayLike = True,
-        integer_vertices: bool = False,
+        integer_vertices: ArrayLike = False,
     ) -> Formulation:
         """From a dense or sparse `[rows, variables]` matrix, or a dense one a sample."""
         if np.ndim(matrix) == 3:
@@ -69,7 +69,7 @@ class Formulation:
             lower=_batch_first("lower", lower, variables),
             upper=_batch_first("upper", upper, variables),
             integer=np.full(variables, integer, dtype=bool),
-            integer_vertices=integer_vertices,
+            integer_vertices=np.array(integer_vertices, dtype=bool, ndmin=1),
         )
 
     @property
@@ -93,7 +93,9 @@ class Formulation:
         )
 
     def select(self, samples: slice | np.ndarray) -> Formulation:
-        varying = [name for name in PER_SAMPLE if len(getattr(self, name)) > 1]
+        varying = [
+            name for name in (*PER_SAMPLE, "integer_vertices") if len(getattr(self, name)) > 1
+        ]
         if not varying:
             return self
         return replace(self, **{name: getattr(self, name)[samples] for name in varying})
@@ -107,7 +109,12 @@ class Formulation:
     def normalized(self) -> Formulation:
         """Each row scaled by a power of two, so exactly, to a largest coefficient in [1, 2)."""
         largest = np.zeros((len(self.coefficients), len(self.equal)))
-        np.maximum.at(largest, (slice(None), self.rows), np.abs(self.coefficients))
+        filled = np.diff(self.row_start) > 0
+        if filled.any():
+            magnitudes = np.abs(self.coefficients)
+            largest[:, filled] = np.maximum.reduceat(
+                magnitudes, self.row_start[:-1][filled], axis=1
+            )
         shift = 1 - np.frexp(np.where(largest > 0, largest, 1.0))[1]
         coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, shift[:, self.rows]))
         return replace(self, coefficients=coefficients, rhs=np.ldexp(self.rhs, shift))

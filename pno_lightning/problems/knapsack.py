@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pno_lightning.errors import InfeasibleError, InputError
+from pno_lightning.errors import InfeasibleError, InputError, renumbering
 from pno_lightning.problems import knapsack_kernels
 from pno_lightning.problems.base import Parameters, Problem, to_array
 from pno_lightning.problems.formulation import Formulation, take
@@ -29,7 +29,8 @@ class Knapsack(Problem):
         given = to_array("weights", weights)
         if given.ndim > 2 or given.size == 0:
             raise InputError(
-                f"weights has shape {list(given.shape)}; expected a number, [items] or [rows, items]."
+                f"weights has shape {list(given.shape)}; expected one number, "
+                "[items] or [rows, items]."
             )
         size = given.shape[-1] if given.ndim else None
         super().__init__(size, weights=weights, capacity=capacity)
@@ -42,11 +43,12 @@ class Knapsack(Problem):
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         weights, capacity = parameters["weights"], parameters["capacity"]
-        if weights.ndim == 1:
+        if weights.shape == (1,):
             weights = np.repeat(weights[:, None], size, axis=1)
-        if weights.ndim > 3 or weights.shape[-1] != size:
+        if weights.ndim not in (2, 3) or weights.shape[-1] != size:
             raise InputError(
-                f"weights has shape {list(weights.shape)}; expected [B, {size}] or [B, rows, {size}]."
+                f"weights has shape {list(weights.shape)}; expected [B, {size}] "
+                f"or [B, rows, {size}]."
             )
         weights = np.array(weights.reshape(len(weights), -1, size), order="C")
         rows = weights.shape[1]
@@ -61,18 +63,17 @@ class Knapsack(Problem):
             sample = int(too_small.argmax())
             raise InfeasibleError(
                 sample,
-                f"infeasible: nothing fits its capacity {take(capacity, np.array([sample]))[0].tolist()}, "
+                f"infeasible: nothing fits its capacity {capacity[sample % len(capacity)]}, "
                 "not even the empty knapsack. A capacity must be 0 or more.",
             )
         return {"weights": weights, "capacity": capacity}
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         weights, capacity = parameters["weights"], parameters["capacity"]
-        # Judged on the fixed weights alone, so that a sample's neighbours never pick its algorithm.
-        counts_items = self._picks is not None and all(
-            np.all(parameters[name] == value.item(0)) for name, value in self.fixed.items()
-        )
-        exact = counts_items and (capacity.item(0) / weights.item(0)).is_integer()
+        first = weights[:, 0, 0]
+        counts_items = (weights == first[:, None, None]).all(axis=(1, 2)) & (first > 0)
+        picks = capacity.min(axis=1) / np.where(counts_items, first, 1)
+        exact = counts_items & (picks == np.floor(picks))
         return Formulation.from_matrix(weights, capacity, integer_vertices=exact)
 
     def solve_on_device(self, gains: Tensor, mask: Tensor | None) -> Tensor | None:
@@ -93,10 +94,8 @@ class Knapsack(Problem):
         rest = np.flatnonzero(np.isnan(decisions[:, 0]))
         if len(rest):
             left = {name: take(array, rest) for name, array in parameters.items()}
-            try:
+            with renumbering(rest):
                 decisions[rest] = self._search(gains[rest], take(mask, rest), left)
-            except InfeasibleError as error:
-                raise InfeasibleError(int(rest[error.sample])) from None
         return decisions
 
     def _search(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
@@ -108,7 +107,7 @@ class Knapsack(Problem):
             largest[largest == 0] = 1
             relaxation = Formulation.from_matrix(weights / largest, capacity / largest[..., 0])
             unit_gains = gains / np.maximum(np.abs(gains * mask).max(axis=1, keepdims=True), 1e-300)
-            duals = project(unit_gains * mask, 1e-2, relaxation.masked(mask)).duals
+            duals = project(unit_gains * mask, 1e-9, relaxation.masked(mask)).duals
             prices = np.nan_to_num(duals) / largest[..., 0]
         decisions = np.empty_like(gains)
         infeasible = knapsack_kernels.search(gains, mask, weights, capacity, prices, decisions)

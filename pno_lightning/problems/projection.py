@@ -111,7 +111,7 @@ def _solve_stage(
     system: System, by_column: ByColumn, target: np.ndarray, prices: np.ndarray, x: np.ndarray
 ) -> bool:
     """Move `prices`, and `target` with them, until x = clip(target) is optimal."""
-    start, columns, a, rhs, equal, lower, upper = system
+    _, _, _, rhs, equal, lower, upper = system
     rows, size = len(rhs), len(x)
     excess, extent, step = np.empty(rows), np.empty(rows), np.empty(rows)
     working = np.empty(rows, np.int64)

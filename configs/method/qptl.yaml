@@ -1,0 +1,4 @@
+model:
+  class_path: QPTL
+  init_args:
+    gamma: 1.0

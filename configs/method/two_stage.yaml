@@ -1,0 +1,3 @@
+# Supervised learning, then the solver on the expected values.
+model:
+  class_path: TwoStage

@@ -1,0 +1,49 @@
+"""A run's loggers: always `metrics.csv`, and W&B where a config turns it on."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
+
+from pno_lightning.errors import InputError
+
+
+class MetricsFile(CSVLogger):
+    """`metrics.csv` in the run's own folder, whose `config.yaml` already has the settings."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, name="", version="")
+
+    def log_hyperparams(self, params: Any = None) -> None:
+        pass
+
+
+def place_wandb(loggers: Any, folder: Path) -> None:
+    """Give each W&B logger in a parsed config the run's folder and name, unless it has its own."""
+    for logger in loggers if isinstance(loggers, list) else [loggers]:
+        if str(getattr(logger, "class_path", "")).endswith(".WandbLogger"):
+            settings = logger.init_args
+            settings.name = settings.name or folder.name
+            if str(settings.save_dir) == ".":
+                settings.save_dir = str(folder.absolute())
+
+
+def start_wandb(loggers: list[Logger], config: dict[str, Any]) -> None:
+    for logger in loggers:
+        if isinstance(logger, WandbLogger):
+            import wandb
+
+            try:
+                logger.log_hyperparams(config)
+            except wandb.Error as error:
+                raise InputError(
+                    f"W&B could not start ({error}). Run `wandb login`, or set WANDB_MODE=offline."
+                ) from None
+
+
+def finish_wandb(loggers: list[Logger], failed: bool) -> None:
+    """Without this, the next run in the process would carry on the same W&B run."""
+    if any(isinstance(logger, WandbLogger) for logger in loggers):
+        import wandb
+
+        wandb.finish(exit_code=int(failed))

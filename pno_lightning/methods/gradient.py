@@ -1,0 +1,134 @@
+"""Methods that train a network by gradient descent on one loss."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pno_lightning.data import Batch, ProblemData
+from pno_lightning.data.samples import naming_samples
+from pno_lightning.errors import InputError, require_not_negative, require_positive
+from pno_lightning.methods.base import Method
+from pno_lightning.oracles.inputs import as_batch
+from pno_lightning.predictors import MLP, Head, LinearHead, Predictor, Task, Wrapped
+
+
+class GradientMethod(Method):
+    """A predictor trained with AdamW. A subclass defines `loss`.
+
+    Args:
+        predictor: The network; by default one hidden layer of 200 units.
+        learning_rate: The step size.
+        final_learning_rate: If given, the rate moves geometrically to this by the last epoch.
+        weight_decay: AdamW's decay; 0 gives plain Adam.
+    """
+
+    head: Head
+
+    def __init__(
+        self,
+        predictor: MLP | Predictor | None = None,  # MLP first: `--model.predictor.hidden` means it
+        learning_rate: float = 1e-3,
+        final_learning_rate: float | None = None,
+        weight_decay: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        require_positive(learning_rate=learning_rate, final_learning_rate=final_learning_rate)
+        require_not_negative(weight_decay=weight_decay)
+        network: Any = MLP() if predictor is None else predictor
+        if not isinstance(network, nn.Module):
+            raise InputError(f"predictor must be a Predictor, such as MLP(), not {predictor!r}.")
+        self.predictor = network if isinstance(network, Predictor) else Wrapped(network)
+        if predictor is None:  # stored like any other default
+            self.remember(predictor=network)
+        self.learning_rate, self.final_learning_rate = learning_rate, final_learning_rate
+        self.weight_decay = weight_decay
+        self._losses: list[Tensor] = []
+
+    def loss(self, predicted: Tensor, batch: Batch) -> Tensor:
+        """One value a problem-sample, `[B]`, for the predicted parameter `[B, n]`."""
+        raise NotImplementedError(f"{type(self).__name__} must define loss(predicted, batch).")
+
+    def make_head(self, task: Task) -> Head:
+        return LinearHead(task)
+
+    def build(self, task: Task) -> None:
+        self.head = self.make_head(task)
+        self.predictor.prepare(task, self.head.outputs)
+
+    def fit_statistics(self, data: ProblemData) -> None:
+        self.predictor.fit_statistics(data.samples("train").item_features())
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.task.combine(self.head(self.outputs(features, mask)))
+
+    def outputs(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        """The predictor's outputs, in single precision at least."""
+        if list(features.shape[2:]) != self.task.feature_shape:
+            shape = ", ".join(map(str, ["B", "items", *self.task.feature_shape]))
+            raise InputError(f"features have shape {list(features.shape)}; expected [{shape}].")
+        outputs = self.predictor(features, mask)
+        if outputs.dim() != 3 or outputs.shape[2] != self.head.outputs:
+            raise InputError(
+                f"the predictor returned shape {list(outputs.shape)}; "
+                f"expected [B, labels, {self.head.outputs}]."
+            )
+        return outputs if outputs.dtype == torch.float64 else outputs.float()
+
+    def prediction_loss(self, batch: Batch) -> Tensor:
+        """The head's supervised loss, as a mean over each sample's real labels."""
+        mask = batch.known.get("mask")
+        outputs = self.outputs(batch.features, mask)
+        if outputs.shape[:2] != batch.labels.shape:
+            raise InputError(
+                f"the predictor gave {outputs.shape[1]} values a sample, "
+                f"but the labels have shape {list(batch.labels.shape)}."
+            )
+        losses = as_batch("the loss", self.head.prediction_loss(outputs, batch.labels), None)
+        if mask is None or self.task.pairing == "product":
+            return losses.mean(dim=1)
+        return (losses * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        return self.loss(self(batch.features, batch.known.get("mask")), batch)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        with naming_samples(batch.index, "train"):
+            losses = self.training_loss(batch)
+        if losses.shape != batch.weight.shape:
+            raise InputError(
+                f"{type(self).__name__}.loss returned shape {list(losses.shape)}, "
+                f"but must give one value a problem-sample: [{len(batch.weight)}]."
+            )
+        loss = (losses * batch.weight).sum()
+        self._losses.append(loss.detach())  # a self.log here would cost as much as a small step
+        return loss
+
+    def annealed(self, first: float, last: float | None) -> float:
+        """This epoch's value on a geometric path from `first` to `last`."""
+        if last is None or self._trainer is None:
+            return first
+        epochs = self.trainer.max_epochs
+        if epochs is None or epochs < 0:
+            raise InputError("a schedule with a final value needs trainer.max_epochs.")
+        return first * (last / first) ** min(self.current_epoch / max(epochs - 1, 1), 1)
+
+    def on_train_epoch_start(self) -> None:
+        if self.final_learning_rate is not None:
+            for group in self.trainer.optimizers[0].param_groups:
+                group["lr"] = self.annealed(self.learning_rate, self.final_learning_rate)
+
+    def on_train_epoch_end(self) -> None:
+        super().on_train_epoch_end()
+        losses, self._losses = self._losses, []
+        if losses:
+            mean = self.trainer.strategy.reduce(torch.stack(losses).mean())
+            self.log_figure("train/loss", float(mean), prog_bar=True)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # The fused step is several times faster, but Lightning can't clip around it under AMP.
+        fused = not self.trainer.gradient_clip_val or "mixed" not in self.trainer.precision
+        return torch.optim.AdamW(
+            self.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=fused
+        )

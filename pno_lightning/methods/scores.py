@@ -1,0 +1,65 @@
+"""From each sample's regret to the figures that are reported."""
+
+import math
+
+import torch
+import torch.distributed
+from torch import Tensor
+
+from pno_lightning.data import ProblemData
+from pno_lightning.losses import score
+from pno_lightning.oracles import Oracle
+
+Columns = dict[str, Tensor]  # each with one row a sample
+
+
+def score_decisions(
+    decisions: Tensor, true: Tensor, solution: Tensor, oracle: Oracle, known: dict[str, Tensor]
+) -> Columns:
+    return {
+        "regret": score(decisions, true, oracle, solution, **known),
+        "objective": (true.double() * decisions).sum(dim=1),
+        "optimum": (true.double() * solution).sum(dim=1),
+    }
+
+
+def summarize(columns: Columns) -> dict[str, float]:
+    regret, optimum = columns["regret"], columns["optimum"]
+    scale = optimum.abs().sum().item()
+    relative = regret.sum().item() / scale if scale else math.nan
+    return {
+        "regret": regret.mean().item(),
+        "relative_regret": relative,
+        "quality": 1 - relative,
+        "objective": columns["objective"].mean().item(),
+        "optimum": optimum.mean().item(),
+    }
+
+
+def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:
+    """The scores of deciding on random positive values."""
+    samples, generator = data.solved(split), data.generator(f"random {split}")
+    assert samples.solutions is not None
+    parts = []
+    for index, true in samples.parts(data.task):
+        known = samples.known_of(index)
+        guess = 1 - torch.rand(true.shape, generator=generator, dtype=torch.float64)
+        solution = samples.solutions[index].double()
+        parts.append(score_decisions(oracle.solve(guess, **known), true, solution, oracle, known))
+    return summarize(join(parts))
+
+
+def join(parts: list[Columns]) -> Columns:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def gather(parts: list[Columns]) -> Columns:
+    """All processes' rows in the order of `index`, each sample once although some were padding."""
+    columns = join(parts)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        everyone = [columns] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(everyone, columns)
+        columns = join(everyone)
+    index, order = columns["index"].sort(stable=True)
+    first = index.diff(prepend=index[:1] - 1) > 0
+    return {name: column[order[first]] for name, column in columns.items()}

@@ -1,0 +1,45 @@
+"""Predict first, optimise afterwards: the papers' ML baseline."""
+
+from typing import Any, Literal, get_args
+
+from torch import Tensor
+
+from pno_lightning.data import Batch
+from pno_lightning.errors import InputError, require_choice
+from pno_lightning.methods.gradient import GradientMethod
+from pno_lightning.predictors import Head, LinearHead, SigmoidHead, SoftmaxHead, Task
+
+Criterion = Literal["auto", "mse", "binary_cross_entropy", "cross_entropy"]
+Estimate = Literal["expected", "likeliest"]
+
+
+class TwoStage(GradientMethod):
+    """Trains on prediction error alone, and calls the solver only to decide.
+
+    Args:
+        criterion: `auto` is binary cross-entropy for labels of 0 and 1, cross-entropy for other
+            classes, and else squared error.
+        estimate: What a classifier hands the solver. The expected value is the right input for a
+            linear objective.
+    """
+
+    def __init__(
+        self, criterion: Criterion = "auto", estimate: Estimate = "expected", **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        require_choice("criterion", criterion, get_args(Criterion))
+        require_choice("estimate", estimate, get_args(Estimate))
+        self.criterion, self.estimate = criterion, estimate
+
+    def make_head(self, task: Task) -> Head:
+        likeliest, auto = self.estimate == "likeliest", self.criterion == "auto"
+        if self.criterion == "mse" or (auto and task.classes is None):
+            if likeliest:
+                raise InputError("estimate 'likeliest' needs a classifier, not squared error.")
+            return LinearHead(task)
+        if self.criterion == "binary_cross_entropy" or (auto and task.classes == [0, 1]):
+            return SigmoidHead(task, likeliest)
+        return SoftmaxHead(task, likeliest)
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        return self.prediction_loss(batch)

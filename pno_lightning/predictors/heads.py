@@ -1,0 +1,78 @@
+"""Output heads: from a predictor's outputs to one value for each label."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pno_lightning.errors import InputError
+from pno_lightning.predictors.task import Task
+
+
+class Head(nn.Module):
+    """Maps `[B, labels, outputs]` to `[B, labels]`, and knows the ordinary loss that suits it."""
+
+    outputs = 1
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+
+    def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The supervised loss of each label, `[B, labels]`."""
+        raise NotImplementedError
+
+
+class LinearHead(Head):
+    """The output as it is, under squared error."""
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs[..., 0]
+
+    def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return (outputs[..., 0] - labels).square()
+
+
+class SigmoidHead(Head):
+    """A probability, or with `likeliest` the nearer of 0 and 1, under binary cross-entropy."""
+
+    def __init__(self, task: Task, likeliest: bool = False) -> None:
+        super().__init__(task)
+        self.likeliest = likeliest
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        logits = outputs[..., 0]
+        if self.likeliest:
+            return (logits > 0).to(logits.dtype)
+        # In single precision all logits above 17 would tie at 1.
+        return logits.sigmoid() if self.training or logits.is_mps else logits.double().sigmoid()
+
+    def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        if ((labels < 0) | (labels > 1)).any():
+            raise InputError(
+                f"binary cross-entropy needs labels from 0 to 1, but these run from "
+                f"{labels.min():g} to {labels.max():g}. Use cross-entropy or squared error."
+            )
+        logits, targets = outputs[..., 0], labels.to(outputs.dtype)
+        return functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+
+
+class SoftmaxHead(Head):
+    """A classifier's expected value, or with `likeliest` that class, under cross-entropy."""
+
+    classes: Tensor
+
+    def __init__(self, task: Task, likeliest: bool = False) -> None:
+        super().__init__(task)
+        if task.classes is None:
+            raise InputError("a classifier needs labels in classes, but these are real numbers.")
+        self.likeliest, self.outputs = likeliest, len(task.classes)
+        self.register_buffer("classes", torch.tensor(task.classes).float(), persistent=False)
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        if self.likeliest:
+            return self.classes[outputs.argmax(dim=-1)]
+        return (outputs.softmax(dim=-1) * self.classes).sum(dim=-1)
+
+    def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        between = (self.classes[1:] + self.classes[:-1]) / 2
+        nearest = torch.bucketize(labels.to(between.dtype).contiguous(), between)
+        return -outputs.log_softmax(dim=-1).gather(-1, nearest[..., None])[..., 0]

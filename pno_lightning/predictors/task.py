@@ -1,0 +1,59 @@
+"""What is to be predicted, from what, for which problem."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from torch import Tensor
+
+from pno_lightning.errors import InputError, require_choice
+from pno_lightning.problems import BipartiteMatching, Problem
+from pno_lightning.spec import Configurable
+
+Pairing = Literal["none", "product", "concatenate"]
+Scaling = Literal["each", "together", "none"]
+
+
+@dataclass
+class Task(Configurable):
+    """All that a method needs to know of the data to build its predictor and oracle.
+
+    Args:
+        problem: The optimisation problem.
+        feature_shape: The shape of one item's features.
+        classes: The values that a label can take, ascending, where there are few.
+        pairing: For a matching whose items are its nodes, the left ones first. With `product`
+            each node is predicted and an edge is worth the product; with `concatenate` each
+            edge is predicted from both of its nodes.
+        scaling: Standardise `each` feature alone, all `together` (as for pixels), or `none`.
+        predicts: The parameter to predict; by default the objective.
+    """
+
+    problem: Problem
+    feature_shape: list[int]
+    classes: list[float] | None = None
+    pairing: Pairing = "none"
+    scaling: Scaling = "each"
+    predicts: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("pairing", self.pairing, get_args(Pairing))
+        require_choice("scaling", self.scaling, get_args(Scaling))
+        if self.pairing != "none" and not isinstance(self.problem, BipartiteMatching):
+            raise InputError(f"pairing {self.pairing!r} needs a BipartiteMatching problem.")
+        if self.classes is not None and list(self.classes) != sorted(set(self.classes)):
+            raise InputError(f"classes must be distinct and ascending, not {self.classes}.")
+        self.feature_shape = list(self.feature_shape)
+        self.predicts = self.predicts or self.problem.objective
+
+    def sides(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """The left and the right nodes of `[B, left + right, ...]`."""
+        assert isinstance(self.problem, BipartiteMatching)
+        return nodes[:, : self.problem.left], nodes[:, self.problem.left :]
+
+    def combine(self, values: Tensor) -> Tensor:
+        """The problem's parameter, `[B, n]`, from one value for each label."""
+        return edge_products(*self.sides(values)) if self.pairing == "product" else values
+
+
+def edge_products(left: Tensor, right: Tensor) -> Tensor:
+    return (left[:, :, None] * right[:, None, :]).flatten(1)

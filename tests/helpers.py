@@ -1,0 +1,112 @@
+import itertools
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning.pytorch import Trainer
+
+import pno_lightning as pno
+from pno_lightning.cli import main
+
+ROOT = Path(__file__).parent.parent
+QUIET = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
+DIGITS = ["--data=MNISTKnapsack", "--data.source=digits", "--trainer.max_epochs=2"]
+
+
+class Linear(pno.Problem):
+    """Any formulation, with no algorithm of its own."""
+
+    def __init__(self, matrix, rhs, **options):
+        super().__init__(np.shape(matrix)[1], rhs=rhs)
+        self.matrix, self.options = matrix, options
+
+    def formulation(self, size, parameters):
+        return pno.Formulation.from_matrix(self.matrix, parameters["rhs"], **self.options)
+
+
+class Minimised(Linear):
+    sense = "min"
+
+
+class MinimisedKnapsack(pno.Knapsack):
+    sense = "min"
+
+
+class Tensors(pno.ProblemData):
+    """Knapsacks of varying size and capacity, whose values are linear in the features."""
+
+    def __init__(self, samples: int = 61, **kwargs):
+        super().__init__(**kwargs)
+        self.count = samples
+
+    def load(self):
+        splits = {}
+        for split in ("train", "val", "test"):
+            generator = self.generator(split)
+            features = torch.randn(self.count, 6, 3, generator=generator) * 10 + 50
+            values = (features - 50) @ torch.tensor([0.2, -0.1, 0.05]) + 4
+            known = {
+                "mask": torch.arange(6) < torch.randint(3, 7, (self.count, 1), generator=generator),
+                "weights": torch.randint(1, 4, (self.count, 6), generator=generator),
+                "capacity": torch.randint(2, 6, (self.count,), generator=generator),
+            }
+            splits[split] = pno.Samples(features, values, known=known)
+        return pno.Task(pno.Knapsack(), [3]), splits
+
+
+def tensor(rows, **options):
+    return torch.tensor(np.array(rows, dtype=float), **options)
+
+
+def feasible_subsets(matrix, rhs):
+    subsets = np.array(list(itertools.product([0, 1], repeat=matrix.shape[1])))
+    return subsets[(subsets @ matrix.T <= rhs + 1e-12).all(axis=1)]
+
+
+def incidence(left, right):
+    return np.vstack([np.kron(np.eye(left), np.ones(right)), np.tile(np.eye(right), left)])
+
+
+def trainer(**options):
+    quiet = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    plain = {"accelerator": "cpu", "enable_checkpointing": False, "max_epochs": 2}
+    return Trainer(**quiet | plain | options)
+
+
+def run(command, *args):
+    main([command, *map(str, args), *QUIET])
+
+
+def fit(*args):
+    """Run `pno fit`, and return the folder that it made."""
+    before = set(Path("runs").glob("*"))
+    run("fit", *args)
+    (folder,) = set(Path("runs").glob("*")) - before
+    return folder
+
+
+def evaluate(folder, *args):
+    run("test", "--ckpt_path", folder / "checkpoints" / "best.ckpt", *args)
+    return json.loads((folder / "test.json").read_text())
+
+
+def python(*args, **environment):
+    """Run Python on this checkout in a process of its own."""
+    paths = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}
+    return subprocess.run(
+        [sys.executable, *map(str, args)],
+        env=os.environ | paths | environment,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+
+
+def code_blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)

@@ -1,0 +1,208 @@
+import copy
+import math
+import pickle
+
+import pytest
+import torch
+from helpers import Tensors, trainer
+from lightning.pytorch import Callback
+
+import pno_lightning as pno
+from pno_lightning.methods.scores import random_scores, summarize
+from pno_lightning.predictors import SigmoidHead, SoftmaxHead
+from pno_lightning.predictors.mlp import PairLinear
+
+METHODS = [pno.TwoStage, pno.SPOPlus, pno.QPTL]
+FORMS = {
+    "knapsack": lambda **options: pno.MNISTKnapsack(**options),
+    "matching": lambda **options: pno.MNISTMatching(**options),
+    "concatenated": lambda **options: pno.MNISTMatching(concatenated=True, **options),
+}
+
+
+def fitted(method, data, **options):
+    run = trainer(**options)
+    run.fit(method, data)
+    run.test(method, data, verbose=False)
+    return method.scores["test"]
+
+
+@pytest.mark.parametrize("kind", METHODS)
+@pytest.mark.parametrize("form", FORMS)
+def test_each_method_learns_each_form(backend, kind, form):
+    data, method = (
+        FORMS[form](source="digits", batch_size=4),
+        kind(backend=backend, learning_rate=3e-3),
+    )
+    scores = fitted(method, data, max_epochs=5)
+    assert scores["regret"] < 0.75 * random_scores(data, "test", method.oracle)["regret"]
+
+
+@pytest.mark.parametrize("kind", METHODS)
+def test_varying_sizes_and_parameters(kind):
+    method = kind(predictor=pno.MLP(hidden=[]), learning_rate=0.1)
+    assert fitted(method, Tensors(batch_size=8), max_epochs=12)["quality"] > 0.96
+
+
+def test_scores_are_regret_sample_by_sample_at_any_batch_size():
+    method, data = pno.SPOPlus(), Tensors()
+    scores = fitted(method, data, max_epochs=1)
+    batch = next(iter(data.test_dataloader()))
+    regret = pno.regret(method(batch.features), batch.true, method.oracle, **batch.known)
+    assert scores["regret"] == regret.mean().item() > 0
+    assert scores["optimum"] - scores["objective"] == pytest.approx(scores["regret"], abs=1e-12)
+    assert scores["quality"] == pytest.approx(scores["objective"] / scores["optimum"], abs=1e-12)
+    (logged,) = trainer().test(method, Tensors(eval_batch_size=7), verbose=False)
+    assert logged == {f"test/{name}": value for name, value in scores.items()}
+
+
+def test_zero_optimum_has_no_relative_regret():
+    columns = {"regret": torch.ones(2), "objective": -torch.ones(2), "optimum": torch.zeros(2)}
+    assert math.isnan(summarize(columns)["relative_regret"])
+
+
+def test_scaling_comes_from_the_real_training_items():
+    method, data = pno.TwoStage(), Tensors()
+    fitted(method, data)
+    train = data.splits["train"]
+    assert torch.allclose(method.predictor.mean, train.features[train.known["mask"]].mean(dim=0))
+
+
+def test_pair_layer_equals_a_layer_on_concatenated_edges():
+    layer = PairLinear(4, 5, pno.Task(pno.BipartiteMatching(2, 3), [4], pairing="concatenate"))
+    nodes = torch.randn(1, 5, 4)
+    edges = torch.stack([torch.cat([a, b]) for a in nodes[0, :2] for b in nodes[0, 2:]])
+    assert torch.allclose(layer(nodes)[0], edges @ layer.weight.T + layer.bias, atol=1e-6)
+
+
+def test_classifier_heads():
+    task = pno.Task(pno.Knapsack(), [1], classes=[0, 2, 9])
+    outputs = torch.tensor([[[0.5, 0.2, 0.3]]]).log()
+    assert SoftmaxHead(task)(outputs).item() == pytest.approx(3.1)
+    assert SoftmaxHead(task, likeliest=True)(outputs).item() == 0
+    assert SoftmaxHead(task).prediction_loss(
+        outputs, torch.tensor([[9.0]])
+    ).item() == pytest.approx(-math.log(0.3))
+    sure = SigmoidHead(task).eval()(torch.tensor([[[20.0], [25.0]]]))
+    assert sure[0, 0] < sure[0, 1]
+
+
+@pytest.mark.parametrize("options", [{"criterion": "mse"}, {"estimate": "likeliest"}])
+def test_two_stage_variants_learn(options):
+    data = pno.MNISTKnapsack(source="digits", batch_size=4)
+    assert fitted(pno.TwoStage(**options), data, max_epochs=5)["quality"] > 0.85
+
+
+class Binary(Tensors):
+    def load(self):
+        task, splits = super().load()
+        for samples in splits.values():
+            samples.labels = (samples.labels > 4).float()
+        task.classes = [0, 1]
+        return task, splits
+
+
+def test_binary_labels_get_binary_cross_entropy():
+    method = pno.TwoStage(learning_rate=0.01)
+    assert fitted(method, Binary(batch_size=8), max_epochs=8)["quality"] > 0.93
+    assert isinstance(method.head, SigmoidHead)
+
+
+def test_schedules_are_geometric(monkeypatch):
+    gammas, rates = [], []
+    solve = pno.Oracle.solve_regularized
+
+    def spy(oracle, values, gamma, **known):
+        gammas.append(gamma)
+        return solve(oracle, values, gamma, **known)
+
+    class Rates(Callback):
+        def on_train_epoch_end(self, trainer, module):
+            rates.append(trainer.optimizers[0].param_groups[0]["lr"])
+
+    monkeypatch.setattr(pno.Oracle, "solve_regularized", spy)
+    method = pno.QPTL(gamma=1, final_gamma=0.01, learning_rate=0.04, final_learning_rate=0.01)
+    trainer(max_epochs=3, callbacks=[Rates()]).fit(method, Tensors(batch_size=99))
+    assert gammas == pytest.approx([1, 0.1, 0.01])
+    assert rates == pytest.approx([0.04, 0.02, 0.01])
+
+
+def test_own_optimizer_keeps_its_rate():
+    class Plain(pno.SPOPlus):
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.0123)
+
+    run = trainer()
+    run.fit(Plain(), Tensors())
+    assert run.optimizers[0].param_groups[0]["lr"] == 0.0123
+
+
+def test_used_module_copies(backend):
+    method, data = pno.SPOPlus(backend=backend), Tensors()
+    trainer().fit(method, data)
+    batch = next(iter(data.test_dataloader()))
+    expected = method.decide(batch.features, **batch.known)
+    for twin in (copy.deepcopy(method), pickle.loads(pickle.dumps(method))):
+        assert torch.equal(twin.decide(batch.features, **batch.known), expected)
+
+
+@pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
+@pytest.mark.parametrize("kind", METHODS)
+def test_other_precisions(kind, precision):
+    method, data = kind(learning_rate=0.01), Tensors(batch_size=8)
+    exact = fitted(pno.SPOPlus(), data, max_epochs=1)["optimum"]
+    scores = fitted(method, data, precision=precision, gradient_clip_val=5, max_epochs=5)
+    assert scores["quality"] > 0.9
+    assert scores["optimum"] == exact
+
+
+class Spoiled(Tensors):
+    def __init__(self, spoil):
+        super().__init__()
+        self.spoil = spoil
+
+    def load(self):
+        task, splits = super().load()
+        self.spoil(task, splits["train"])
+        return task, splits
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda _, s: s.features[40, 2].fill_(math.nan), "sample 40 of the train split.*item 2"),
+        (lambda _, s: s.labels[41].fill_(math.inf), "sample 41 of the train split"),
+        (
+            lambda _, s: s.known["capacity"][42].fill_(-1),
+            "sample 42 of the train split.*infeasible",
+        ),
+        (lambda _, s: s.known.update(capacity=torch.ones(3)), "capacity has 3 rows"),
+        (lambda task, _: task.feature_shape.append(2), "the task says"),
+        (lambda task, _: setattr(task, "predicts", "weights"), "predicts the objective"),
+        (lambda task, _: setattr(task, "classes", [1, 2]), "sample 0 .*none of the classes"),
+    ],
+)
+def test_bad_data(spoil, message):
+    with pytest.raises(pno.InputError, match=message):
+        trainer().fit(pno.SPOPlus(), Spoiled(spoil))
+
+
+class Averaged(pno.GradientMethod):
+    def loss(self, predicted, batch):
+        return predicted.mean()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (Averaged, "one value a problem-sample"),
+        (lambda: pno.TwoStage("cross_entropy"), "labels in classes"),
+        (lambda: pno.TwoStage("binary_cross_entropy"), "labels from 0 to 1"),
+        (lambda: pno.TwoStage("mse", "likeliest"), "needs a classifier"),
+        (lambda: pno.SPOPlus(torch.nn.Linear(3, 2)), "the predictor returned shape"),
+        (lambda: pno.SPOPlus(learning_rate=1e30), "lower the learning rate"),
+    ],
+)
+def test_bad_method(make, message):
+    with pytest.raises(pno.InputError, match=message):
+        trainer().fit(make(), Tensors())
