@@ -66,11 +66,10 @@ class GurobiModel(Model):
         self.model.setAttr("LB", self.x, lower.tolist())
         self.model.setAttr("UB", self.x, upper.tolist())
 
-    def solve(self, costs: np.ndarray, warm: bool) -> str:
+    def solve(self, costs: np.ndarray) -> str:
         model = self.model
         model.setAttr("Obj", self.x, costs.tolist())
-        if not warm:
-            model.reset()
+        model.reset()  # or ties would go by history
         self._optimize()
         if model.Status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
             model.setAttr("Obj", self.x, [0.0] * len(costs))

@@ -61,18 +61,17 @@ class HighsModel(Model):
     def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None:
         _check(self.highs.changeColsBounds(len(lower), self.columns, lower, upper), "bounds")
 
-    def solve(self, costs: np.ndarray, warm: bool) -> str:
-        status = self._run(costs, warm)
+    def solve(self, costs: np.ndarray) -> str:
+        status = self._run(costs)
         if status == HighsModelStatus.kUnboundedOrInfeasible:
-            feasible = self._run(np.zeros_like(costs), False) == HighsModelStatus.kOptimal
+            feasible = self._run(np.zeros_like(costs)) == HighsModelStatus.kOptimal
             return UNBOUNDED if feasible else INFEASIBLE
         self.solution = self.highs.getSolution()
         return STATUSES.get(status) or self.highs.modelStatusToString(status)
 
-    def _run(self, costs: np.ndarray, warm: bool) -> HighsModelStatus:
+    def _run(self, costs: np.ndarray) -> HighsModelStatus:
         _check(self.highs.changeColsCost(len(costs), self.columns, costs), "costs")
-        if not warm:
-            self.highs.clearSolver()
+        self.highs.clearSolver()  # or ties would go by history
         self.highs.run()
         return self.highs.getModelStatus()
 

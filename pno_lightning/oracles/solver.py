@@ -19,9 +19,8 @@ from pno_lightning.errors import (
 from pno_lightning.problems.formulation import PER_SAMPLE, Formulation
 from pno_lightning.problems.projection import project
 
-# Solvers' tolerances are absolute, so gains and rows are brought to sizes where they are tiny.
+# Solvers' tolerances are absolute, so gains are brought to a size beside which they are tiny.
 GAIN_BITS = 16
-ROW_SCALE = 2.0**10
 TOLERANCE = 1e-9
 TIE = 1e-6  # a scaled reduced cost below this may hide a second optimum
 LARGEST_TARGET = 1e3  # the |v| / 2γ up to which solvers' quadratic methods are dependable
@@ -69,8 +68,8 @@ class Model(ABC):
     def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None: ...
 
     @abstractmethod
-    def solve(self, costs: np.ndarray, warm: bool) -> str:
-        """The status. Unless `warm`, the answer owes nothing to earlier solves."""
+    def solve(self, costs: np.ndarray) -> str:
+        """The status. The answer owes nothing to earlier solves."""
 
     @abstractmethod
     def point(self) -> np.ndarray: ...
@@ -91,24 +90,23 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
             with renumbering(group):
                 decisions[group] = solve(kind, gains[group], formulation.select(group))
         return decisions
-    unit = formulation.normalized
-    f = replace(unit, coefficients=unit.coefficients * ROW_SCALE, rhs=unit.rhs * ROW_SCALE)
+    f = formulation.for_solvers
     gains = gains * (f.lower != f.upper)
     exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
     costs = np.ldexp(-gains, GAIN_BITS - exponents)
     decisions = np.full_like(gains, np.nan)
-    if exact[0]:
-        _solve_unique(kind, costs, f, decisions)
+    if exact[0] and len(gains) > 1 and len(f.equal) + f.variables < STACK_BELOW:
+        _solve_stacked(kind, costs, f, decisions)
     model = _model(kind, f, quadratic=False)
     for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
         model.load(f.select(slice(sample, sample + 1)))
-        status = model.solve(costs[sample], warm=False)
+        status = model.solve(costs[sample])
         if status != OPTIMAL:
             raise _failure(kind, status, int(sample))
         decisions[sample] = model.point()
     decisions = np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
     # Among huge weights, rounding a nearly whole variable can break a row.
-    if model.is_mip and not (fits := unit.admits(decisions)).all():
+    if model.is_mip and not (fits := f.admits(decisions)).all():
         raise _failure(kind, "its answer breaks a constraint once rounded", int(fits.argmin()))
     return decisions
 
@@ -123,7 +121,7 @@ def solve_regularized(
     model = _model(kind, f, quadratic=True)
     for sample in range(len(gains)):
         model.load(f.select(slice(sample, sample + 1)))
-        status = model.solve(gains[sample] / (-2 * gammas[sample]), warm=False)
+        status = model.solve(gains[sample] / (-2 * gammas[sample]))
         if status == INFEASIBLE:
             raise InfeasibleError(sample)
         # Where the solver stalls on a degenerate sample, the refinement starts from zero.
@@ -135,13 +133,13 @@ def solve_regularized(
     return points
 
 
-def _solve_unique(kind: type[Model], costs: np.ndarray, f: Formulation, out: np.ndarray) -> None:
-    """Solve warm, with tiny problems stacked, and keep the optima that are provably unique.
+def _solve_stacked(kind: type[Model], costs: np.ndarray, f: Formulation, out: np.ndarray) -> None:
+    """Solve many tiny problems as one, and keep the optima that are provably unique.
 
-    Under a tie the answer would depend on earlier solves and on the neighbours in the stack.
+    Under a tie the answer would depend on the neighbours in the stack.
     """
     rows, size = len(f.equal), len(f.equal) + f.variables
-    most = STACK_SIZE // size if size < STACK_BELOW else 1
+    most = STACK_SIZE // size
     start = 0
     while start < len(costs):
         copies = 1 << (min(most, len(costs) - start).bit_length() - 1)
@@ -149,10 +147,10 @@ def _solve_unique(kind: type[Model], costs: np.ndarray, f: Formulation, out: np.
         start += copies
         model = _model(kind, f, quadratic=False, copies=copies)
         model.load(_stack(f.select(part), copies))
-        if model.solve(costs[part].ravel(), warm=True) == OPTIMAL:
+        if model.solve(costs[part].ravel()) == OPTIMAL:
             # Only the basic variables, one a row, may have no reduced cost.
             zeros = (np.abs(model.reduced_costs()) < TIE).reshape(copies, -1).sum(axis=1)
-            zeros += (np.abs(model.duals()) * ROW_SCALE < TIE).reshape(copies, rows).sum(axis=1)
+            zeros += (np.abs(model.duals()) < TIE).reshape(copies, rows).sum(axis=1)
             out[part] = model.point().reshape(copies, -1)
             out[part][zeros != rows] = np.nan
 

@@ -108,16 +108,28 @@ class Formulation:
     @cached_property
     def normalized(self) -> Formulation:
         """Each row scaled by a power of two, so exactly, to a largest coefficient in [1, 2)."""
-        largest = np.zeros((len(self.coefficients), len(self.equal)))
+        return self._shifted(1 - np.frexp(self._row_maxima(np.abs(self.coefficients)))[1])
+
+    @cached_property
+    def for_solvers(self) -> Formulation:
+        """With rows large beside a solver's absolute tolerances.
+
+        Rows of modest whole numbers stay as they are, since solvers have shortcuts for them.
+        """
+        bits = np.frexp(self._row_maxima(np.abs(self.coefficients)))[1]
+        whole = self._row_maxima(self.coefficients % 1) == 0
+        return self._shifted(np.where(whole & (bits <= 20), 0, 11 - bits))
+
+    def _shifted(self, bits: np.ndarray) -> Formulation:
+        coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, bits[:, self.rows]))
+        return replace(self, coefficients=coefficients, rhs=np.ldexp(self.rhs, bits))
+
+    def _row_maxima(self, entries: np.ndarray) -> np.ndarray:
+        largest = np.zeros((len(entries), len(self.equal)))
         filled = np.diff(self.row_start) > 0
         if filled.any():
-            magnitudes = np.abs(self.coefficients)
-            largest[:, filled] = np.maximum.reduceat(
-                magnitudes, self.row_start[:-1][filled], axis=1
-            )
-        shift = 1 - np.frexp(np.where(largest > 0, largest, 1.0))[1]
-        coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, shift[:, self.rows]))
-        return replace(self, coefficients=coefficients, rhs=np.ldexp(self.rhs, shift))
+            largest[:, filled] = np.maximum.reduceat(entries, self.row_start[:-1][filled], axis=1)
+        return largest
 
     def admits(self, decisions: np.ndarray) -> np.ndarray:
         """Whether each row of `decisions` is feasible, up to rounding."""
