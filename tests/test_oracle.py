@@ -286,7 +286,9 @@ def test_huge_weights_never_give_an_overfull_knapsack(backend):
         weights = rng.integers(1, 4, 8) * 10**9 + rng.integers(0, 3, 8)
         capacity = weights @ rng.integers(0, 2, 8)
         try:
-            decision = pno.Oracle(pno.Knapsack(weights, capacity), backend).solve(rng.random((1, 8)))
+            decision = pno.Oracle(pno.Knapsack(weights, capacity), backend).solve(
+                rng.random((1, 8))
+            )
         except pno.SolverError:
             assert backend != "native"
         else:
