@@ -19,9 +19,9 @@ _MODULES = {
     "problems": ["Problem", "Formulation", "Knapsack", "BipartiteMatching"],
     "oracles": ["Oracle"],
     "losses": ["spo_plus", "qptl", "regret"],
-    "predictors": ["Task", "Predictor", "MLP"],
-    "data": ["Batch", "Samples", "ProblemData", "MNISTKnapsack", "MNISTMatching"],
-    "methods": ["Method", "GradientMethod", "TwoStage", "SPOPlus", "QPTL"],
+    "predictors": ["Task", "Predictor", "MLP", "DeepSets", "CNN", "WordSimilarity"],
+    "data": ["Batch", "Samples", "ProblemData", "MNISTKnapsack", "MNISTMatching", "CoraMatching"],
+    "methods": ["Method", "GradientMethod", "TwoStage", "SPOPlus", "QPTL", "MIMODeepSets"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 

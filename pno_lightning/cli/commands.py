@@ -24,6 +24,7 @@ from pno_lightning.methods import Method
 from pno_lightning.methods.callbacks import run_checkpoints
 from pno_lightning.methods.scores import gather, random_scores
 
+DESCRIPTION = "Predict-and-optimize. For a grid of runs, see `pno study --help`."
 TRAINER_DEFAULTS = {
     "max_epochs": 20,
     "default_root_dir": "runs",
@@ -65,7 +66,7 @@ class Commands(LightningCLI):
                     trainer_defaults=TRAINER_DEFAULTS,
                     seed_everything_default=0,
                     parser_class=Parser,
-                    parser_kwargs={"prog": "pno", "description": "Predict-and-optimize."},
+                    parser_kwargs={"prog": "pno", "description": DESCRIPTION},
                     auto_configure_optimizers=False,
                     load_from_checkpoint_support=False,
                     args=args,

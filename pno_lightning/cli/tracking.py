@@ -1,5 +1,6 @@
 """A run's loggers: always `metrics.csv`, and W&B where a config turns it on."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def place_wandb(loggers: Any, folder: Path) -> None:
     for logger in loggers if isinstance(loggers, list) else [loggers]:
         if str(getattr(logger, "class_path", "")).endswith(".WandbLogger"):
             settings = logger.init_args
-            settings.name = settings.name or folder.name
+            settings.name = settings.name or os.environ.get("WANDB_NAME") or folder.name
             if str(settings.save_dir) == ".":
                 settings.save_dir = str(folder.absolute())
 

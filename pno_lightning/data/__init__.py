@@ -1,7 +1,8 @@
 """LightningDataModules, one a domain, and the batches that they serve."""
 
 from pno_lightning.data.base import ProblemData
+from pno_lightning.data.cora import CoraMatching
 from pno_lightning.data.mnist import MNISTKnapsack, MNISTMatching
 from pno_lightning.data.samples import Batch, Samples
 
-__all__ = ["Batch", "MNISTKnapsack", "MNISTMatching", "ProblemData", "Samples"]
+__all__ = ["Batch", "CoraMatching", "MNISTKnapsack", "MNISTMatching", "ProblemData", "Samples"]

@@ -36,7 +36,7 @@ class ProblemData(LightningDataModule, Configurable):
         self.splits: dict[str, Samples] = {}
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
-        """The task, and the samples under `train`, `val` and `test`."""
+        """The task, and the samples under `train`, `test` and, to choose an epoch by, `val`."""
         raise NotImplementedError(f"{type(self).__name__} must define load().")
 
     def split_identity(self) -> tuple[str, dict[str, Any]]:
@@ -60,7 +60,7 @@ class ProblemData(LightningDataModule, Configurable):
         """The samples of a split. A subclass may draw other ones in each training epoch."""
         self.setup()
         if split not in self.splits:
-            raise InputError(f"{type(self).__name__} has no {split} split: load() must return one.")
+            raise InputError(f"{type(self).__name__} has no {split} split.")
         return self.splits[split]
 
     def solved(self, split: str, epoch: int = 0) -> Samples:
@@ -73,8 +73,9 @@ class ProblemData(LightningDataModule, Configurable):
     def train_dataloader(self) -> "Batches":
         return Batches(self, "train", self.batch_size)
 
-    def val_dataloader(self) -> "Batches":
-        return Batches(self, "val", self.eval_batch_size)
+    def val_dataloader(self) -> "Batches | list[Batches]":
+        self.setup()
+        return Batches(self, "val", self.eval_batch_size) if "val" in self.splits else []
 
     def test_dataloader(self) -> "Batches":
         return Batches(self, "test", self.eval_batch_size)
@@ -96,9 +97,10 @@ class Batches:
         self.processes = data.trainer.world_size if data.trainer else 1
         self.step_size = batch_size * self.processes
         self._passes = 0
+        self._count = len(data.samples(split))
 
     def __len__(self) -> int:
-        return math.ceil(len(self.data.samples(self.split)) / self.step_size)
+        return math.ceil(self._count / self.step_size)
 
     def __iter__(self) -> Iterator[Batch]:
         trainer = self.data.trainer

@@ -8,7 +8,7 @@ from torch import Tensor
 from pno_lightning.data.base import ProblemData
 from pno_lightning.data.digits import Source, download_mnist, load_digits
 from pno_lightning.data.samples import Samples
-from pno_lightning.errors import require_choice, require_not_negative, require_positive
+from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
 from pno_lightning.predictors.task import Task, edge_products
 from pno_lightning.problems import BipartiteMatching, Knapsack
 
@@ -23,7 +23,12 @@ class DigitData(ProblemData):
         source: `mnist`, or scikit-learn's 1,797 bundled `digits`, which need no download.
         setting: `identical` puts the same digits in every sample; `different` draws them freely.
         noise: The deviation of Gaussian noise on the 0 to 255 pixel scale, drawn once.
-        max_samples: The most problem-samples in all three splits together.
+        max_samples: The most problem-samples in all three splits together, before resampling.
+        samples_per_class: Train on this many images of each digit, validate on as many others,
+            and test on all the rest.
+        resamples: How many times the training images are grouped into problem-samples; with
+            `samples_per_class`, the validation images too.
+        fresh_samples: Train each epoch on this many newly drawn problem-samples instead.
     """
 
     groups: list[int]  # the images in each part of a sample, such as a matching's two sides
@@ -34,13 +39,20 @@ class DigitData(ProblemData):
         setting: Setting = "different",
         noise: float = 0.0,
         max_samples: int | None = None,
+        samples_per_class: int | None = None,
+        resamples: int = 1,
+        fresh_samples: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require_choice("source", source, get_args(Source))
         require_choice("setting", setting, get_args(Setting))
         require_not_negative(noise=noise)
-        require_positive(max_samples=max_samples)
+        require_positive(max_samples=max_samples, samples_per_class=samples_per_class)
+        require_positive(resamples=resamples, fresh_samples=fresh_samples)
+        self.samples_per_class, self.resamples = samples_per_class, resamples
+        self.fresh_samples = fresh_samples
+        self._fresh: dict[int, Samples] = {}
         self.source, self.setting, self.noise, self.max_samples = (
             source,
             setting,
@@ -55,7 +67,8 @@ class DigitData(ProblemData):
         return self.digits[items].float()
 
     def split_identity(self) -> tuple[str, dict[str, Any]]:
-        return self.source, {"seed": self.seed}
+        few = {"samples_per_class": self.samples_per_class} if self.samples_per_class else {}
+        return self.source, {"seed": self.seed, **few}
 
     def prepare_data(self) -> None:
         if self.source == "mnist":
@@ -70,14 +83,40 @@ class DigitData(ProblemData):
                 part.add_(torch.randn(part.shape, generator=noise), alpha=self.noise)
         order = torch.randperm(len(self.digits), generator=self.generator("split"))
         by_digit = [order[self.digits[order] == digit] for digit in range(DIGITS)]
-        shares = [members.split(_sizes(len(members))) for members in by_digit]
+        shares = [members.split(self._share_sizes(len(members))) for members in by_digit]
         self.pools = dict(zip(("train", "val", "test"), zip(*shares, strict=True), strict=True))
-        limits = _sizes(self.max_samples or len(self.digits))
+        repeats = {"train": self.resamples, "val": self.resamples if self.samples_per_class else 1}
         splits = {}
-        for split, limit in zip(self.pools, limits, strict=True):
-            items = self._draw(split, self.generator(f"{split} samples"))[:limit]
-            splits[split] = Samples(self.images, self.labels, items)
+        for split, limit in zip(self.pools, _sizes(self.max_samples or len(order)), strict=True):
+            generator = self.generator(f"{split} samples")
+            rounds = [self._draw(split, generator)[:limit] for _ in range(repeats.get(split, 1))]
+            splits[split] = Samples(self.images, self.labels, torch.cat(rounds))
         return self.make_task(list(self.images.shape[1:])), splits
+
+    def samples(self, split: str, epoch: int = 0) -> Samples:
+        fixed = super().samples(split)
+        if split != "train" or self.fresh_samples is None:
+            return fixed
+        if epoch not in self._fresh:
+            generator = self.generator("fresh samples", epoch)
+            rounds = [self._draw(split, generator)]
+            while len(rounds) * len(rounds[0]) < self.fresh_samples:
+                rounds.append(self._draw(split, generator))
+            items = torch.cat(rounds)[: self.fresh_samples]
+            self._fresh = {epoch: Samples(self.images, self.labels, items)}
+        return self._fresh[epoch]
+
+    def _share_sizes(self, images: int) -> list[int]:
+        """How one digit's images are divided over the splits."""
+        few = self.samples_per_class
+        if few is None:
+            return _sizes(images)
+        if 2 * few >= images:
+            raise InputError(
+                f"samples_per_class {few} takes {2 * few} images of each digit for training and "
+                f"validation, but one digit has only {images}. Lower it to leave some to test on."
+            )
+        return [few, few, images - 2 * few]
 
     def _draw(self, split: str, generator: torch.Generator) -> Tensor:
         """Group a split's images into samples, using none twice.

@@ -58,17 +58,18 @@ class Samples:
     def known_of(self, index: Tensor) -> dict[str, Tensor]:
         return {name: value[index] for name, value in self.known.items()}
 
-    def item_features(self) -> Tensor:
+    def pooled(self) -> tuple[Tensor, Tensor]:
+        """The pool of features and each sample's indices into it, however they were given."""
+        if self.items is not None:
+            return self.features, self.items
+        pool = self.features.flatten(0, 1)
+        return pool, torch.arange(len(pool)).view(len(self), -1)
+
+    def item_features(self, task: Task) -> Tensor:
         """The features of each real item in use, once."""
-        mask = self.known.get("mask")
-        held = self.features if self.items is None else self.items
-        used = (
-            held[mask] if mask is not None and mask.shape == held.shape[:2] else held.flatten(0, 1)
-        )
-        if self.items is None:
-            return used
-        used = used.unique()
-        return self.features if len(used) == len(self.features) else self.features[used]
+        (pool, items), mask = self.pooled(), task.item_mask(self.known.get("mask"))
+        used = (items if mask is None else items[mask]).unique()
+        return pool if len(used) == len(pool) else pool.index_select(0, used)
 
     def batch(self, task: Task, index: Tensor, weight: Tensor) -> Batch:
         assert self.solutions is not None
@@ -126,17 +127,17 @@ class Samples:
         if task.classes is not None:
             self._check_classes(task, split)
         if not self.features.sum().isfinite():
-            faulty = ~self.features.isfinite().reshape(-1, math.prod(shape)).all(dim=1)
-            faulty = faulty.view(len(self), -1) if self.items is None else faulty[self.items]
+            pool, items = self.pooled()
+            faulty = ~pool.isfinite().reshape(len(pool), -1).all(dim=1)[items]
             for sample, item in faulty.nonzero()[:1].tolist():
                 cause = f"item {item} has NaN or infinity among its features. Fill in or drop it."
                 raise InvalidSampleError(sample, cause, f"the {split} split")
 
     def _check_classes(self, task: Task, split: str) -> None:
         for index, _ in self.parts(task):
-            labels, mask = self.labels_of(index), self.known_of(index).get("mask")
+            labels, mask = self.labels_of(index), task.label_mask(self.known_of(index).get("mask"))
             strange = ~torch.isin(labels, labels.new_tensor(task.classes))
-            if mask is not None and mask.shape == labels.shape:
+            if mask is not None:
                 strange &= mask
             for row, position in strange.nonzero()[:1].tolist():
                 cause = (

@@ -64,10 +64,16 @@ class Method(LightningModule, Configurable):
         finally:
             self.train(was_training)
 
-    def setup(self, stage: str) -> None:
+    @property
+    def data(self) -> ProblemData:
+        """The Trainer's DataModule."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if not isinstance(data, ProblemData):
             raise InputError("a method needs a DataModule: Trainer().fit(method, MNISTKnapsack()).")
+        return data
+
+    def setup(self, stage: str) -> None:
+        data = self.data
         self._refuse_other_split(data)
         is_new = not hasattr(self, "task")
         self._take_task(data.task)
@@ -122,15 +128,12 @@ class Method(LightningModule, Configurable):
         return columns | {"mask": present}
 
     def score_batch(self, batch: Batch, split: str) -> Columns:
-        """One row a sample, for `summarize`."""
+        """Figures with one row a sample, whose means are reported."""
         _, decision = self._predict_and_decide(batch, split)
         true, solution = batch.true.cpu(), batch.solution.cpu()
         with naming_samples(batch.index, split):
             columns = score_decisions(decision, true, solution, self.oracle, batch.known)
         return columns | {"index": batch.index.cpu()}
-
-    def summarize(self, columns: Columns) -> dict[str, float]:
-        return summarize(columns)
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
         prediction = self(batch.features, batch.known.get("mask")).cpu().double()
@@ -145,7 +148,7 @@ class Method(LightningModule, Configurable):
 
     def _report(self, split: str) -> None:
         scored, self._scored = self._scored, []
-        self.scores[split] = self.summarize(gather(scored))
+        self.scores[split] = summarize(gather(scored))
         for name, value in self.scores[split].items():
             self.log_figure(f"{split}/{name}", value, prog_bar=name in ("regret", "quality"))
 
@@ -179,7 +182,7 @@ class Method(LightningModule, Configurable):
         fitting = self._trainer is not None and self.trainer.state.fn == "fit"
         current, self._fitted_on = self._fitted_on, stored
         if self._trainer is not None:
-            self._refuse_other_split(self.trainer.datamodule)  # type: ignore[attr-defined]
+            self._refuse_other_split(self.data)
         if fitting:
             self._fitted_on = current
 

@@ -32,6 +32,10 @@ class BestCheckpoint(RunCheckpoint):
     def __init__(self, dirpath: Path | None = None) -> None:
         super().__init__(dirpath, filename="best", monitor="val/regret")
 
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if any(trainer.num_val_batches):  # with no validation there is no best
+            super().on_train_epoch_end(trainer, pl_module)
+
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """A run resumed into a new folder takes along the best checkpoint so far."""
         if trainer.ckpt_path is None or self.best_model_path:

@@ -1,16 +1,30 @@
 """Methods that train a network by gradient descent on one loss."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
+from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor, nn
 
 from pno_lightning.data import Batch, ProblemData
 from pno_lightning.data.samples import naming_samples
-from pno_lightning.errors import InputError, require_not_negative, require_positive
+from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
 from pno_lightning.methods.base import Method
+from pno_lightning.methods.classification import area_under_curve
+from pno_lightning.methods.scores import Columns
 from pno_lightning.oracles.inputs import as_batch
-from pno_lightning.predictors import MLP, Head, LinearHead, Predictor, Task, Wrapped
+from pno_lightning.predictors import (
+    MLP,
+    GumbelHead,
+    Head,
+    LinearHead,
+    Predictor,
+    SigmoidHead,
+    Task,
+    Wrapped,
+)
+
+HEADS: dict[str, type[Head]] = {"linear": LinearHead, "sigmoid": SigmoidHead, "gumbel": GumbelHead}
 
 
 class GradientMethod(Method):
@@ -21,6 +35,10 @@ class GradientMethod(Method):
         learning_rate: The step size.
         final_learning_rate: If given, the rate moves geometrically to this by the last epoch.
         weight_decay: AdamW's decay; 0 gives plain Adam.
+        head: What turns the network's output into a value.
+        tau: The Gumbel head's temperature.
+        final_tau: If given, the temperature moves geometrically to this by the last epoch.
+        pretrain_epochs: The first epochs train on the head's ordinary supervised loss.
     """
 
     head: Head
@@ -31,11 +49,19 @@ class GradientMethod(Method):
         learning_rate: float = 1e-3,
         final_learning_rate: float | None = None,
         weight_decay: float = 0.0,
+        head: Literal["linear", "sigmoid", "gumbel"] = "linear",
+        tau: float = 1.0,
+        final_tau: float | None = None,
+        pretrain_epochs: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require_positive(learning_rate=learning_rate, final_learning_rate=final_learning_rate)
-        require_not_negative(weight_decay=weight_decay)
+        require_positive(tau=tau, final_tau=final_tau)
+        require_not_negative(weight_decay=weight_decay, pretrain_epochs=pretrain_epochs)
+        require_choice("head", head, HEADS)
+        self.head_name, self.tau, self.final_tau = head, tau, final_tau
+        self.pretrain_epochs = pretrain_epochs
         network: Any = MLP() if predictor is None else predictor
         if not isinstance(network, nn.Module):
             raise InputError(f"predictor must be a Predictor, such as MLP(), not {predictor!r}.")
@@ -51,14 +77,14 @@ class GradientMethod(Method):
         raise NotImplementedError(f"{type(self).__name__} must define loss(predicted, batch).")
 
     def make_head(self, task: Task) -> Head:
-        return LinearHead(task)
+        return HEADS[self.head_name](task)
 
     def build(self, task: Task) -> None:
         self.head = self.make_head(task)
         self.predictor.prepare(task, self.head.outputs)
 
     def fit_statistics(self, data: ProblemData) -> None:
-        self.predictor.fit_statistics(data.samples("train").item_features())
+        self.predictor.fit_statistics(data.samples("train").item_features(self.task))
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.task.combine(self.head(self.outputs(features, mask)))
@@ -86,16 +112,27 @@ class GradientMethod(Method):
                 f"but the labels have shape {list(batch.labels.shape)}."
             )
         losses = as_batch("the loss", self.head.prediction_loss(outputs, batch.labels), None)
-        if mask is None or self.task.pairing == "product":
-            return losses.mean(dim=1)
-        return (losses * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)
+        return _mean(losses, self.task.label_mask(mask))
+
+    def score_batch(self, batch: Batch, split: str) -> Columns:
+        columns = super().score_batch(batch, split)
+        if self.task.classes == [0, 1]:
+            outputs = self.outputs(batch.features, batch.known.get("mask"))
+            mask = self.task.label_mask(batch.known.get("mask"))
+            # A single output is read as a logit, whatever the head makes of it.
+            logits = outputs[..., 0] if self.head.outputs == 1 else outputs.diff()[..., 0]
+            losses = SigmoidHead(self.task).prediction_loss(logits[..., None], batch.labels)
+            columns["cross_entropy"] = _mean(losses, mask).cpu().double()
+            columns["auc"] = area_under_curve(logits, batch.labels, mask)
+        return columns
 
     def training_loss(self, batch: Batch) -> Tensor:
         return self.loss(self(batch.features, batch.known.get("mask")), batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         with naming_samples(batch.index, "train"):
-            losses = self.training_loss(batch)
+            pretraining = self.current_epoch < self.pretrain_epochs
+            losses = self.prediction_loss(batch) if pretraining else self.training_loss(batch)
         if losses.shape != batch.weight.shape:
             raise InputError(
                 f"{type(self).__name__}.loss returned shape {list(losses.shape)}, "
@@ -106,15 +143,32 @@ class GradientMethod(Method):
         return loss
 
     def annealed(self, first: float, last: float | None) -> float:
-        """This epoch's value on a geometric path from `first` to `last`."""
+        """This epoch's value on a geometric path from `first` to `last`, after any pre-training."""
         if last is None or self._trainer is None:
             return first
         epochs = self.trainer.max_epochs
         if epochs is None or epochs < 0:
             raise InputError("a schedule with a final value needs trainer.max_epochs.")
-        return first * (last / first) ** min(self.current_epoch / max(epochs - 1, 1), 1)
+        done, total = (count - self.pretrain_epochs for count in (self.current_epoch, epochs - 1))
+        return first * (last / first) ** min(max(done, 0) / max(total, 1), 1)
+
+    def on_fit_start(self) -> None:
+        samples = self.data.samples("train")
+        pool, items = samples.pooled()
+        parts = ((items[index], samples.labels_of(index)) for index, _ in samples.parts(self.task))
+        self.predictor.start_training(pool, parts)
+        epochs = self.trainer.max_epochs
+        if self.pretrain_epochs and epochs is not None and 0 <= epochs <= self.pretrain_epochs:
+            rank_zero_warn(
+                f"All {epochs} epochs are pre-training, so {type(self).__name__}'s own loss is "
+                "never used: trainer.max_epochs counts pretrain_epochs too."
+            )
 
     def on_train_epoch_start(self) -> None:
+        if isinstance(self.head, GumbelHead):
+            self.head.temperature = self.annealed(self.tau, self.final_tau)
+        if self.pretrain_epochs and self.current_epoch == self.pretrain_epochs:
+            self.trainer.optimizers[0].state.clear()  # Adam's moments are on the other loss's scale
         if self.final_learning_rate is not None:
             for group in self.trainer.optimizers[0].param_groups:
                 group["lr"] = self.annealed(self.learning_rate, self.final_learning_rate)
@@ -132,3 +186,9 @@ class GradientMethod(Method):
         return torch.optim.AdamW(
             self.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=fused
         )
+
+
+def _mean(values: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None:
+        return values.mean(dim=1)
+    return (values * mask).sum(dim=1) / mask.sum(dim=1).clamp(min=1)

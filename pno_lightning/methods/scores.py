@@ -28,12 +28,9 @@ def summarize(columns: Columns) -> dict[str, float]:
     scale = optimum.abs().sum().item()
     relative = regret.sum().item() / scale if scale else math.nan
     return {
-        "regret": regret.mean().item(),
         "relative_regret": relative,
         "quality": 1 - relative,
-        "objective": columns["objective"].mean().item(),
-        "optimum": optimum.mean().item(),
-    }
+    } | {name: values.nanmean().item() for name, values in columns.items() if name != "index"}
 
 
 def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:

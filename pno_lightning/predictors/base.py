@@ -1,5 +1,7 @@
 """The interface of a predictor."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -14,6 +16,7 @@ class Predictor(nn.Module, Configurable):
     standardised features to outputs in `predict`.
     """
 
+    itemwise = True  # whether an output depends on its own item, or edge, alone
     task: Task
     mean: Tensor
     deviation: Tensor
@@ -41,10 +44,13 @@ class Predictor(nn.Module, Configurable):
             self.mean.copy_(mean)
             self.deviation.copy_(torch.where(deviation > 0, deviation, 1.0))
 
+    def start_training(self, pool: Tensor, samples: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Before each fit, see the training samples: their indices into `pool`, and labels."""
+
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         if self.task.scaling != "none":
             features = (features - self.mean).div_(self.deviation)
-        return self.predict(features.to(self.mean.dtype), mask)
+        return self.predict(features.to(self.mean.dtype), self.task.item_mask(mask))
 
 
 class Wrapped(Predictor):

@@ -76,3 +76,17 @@ class SoftmaxHead(Head):
         between = (self.classes[1:] + self.classes[:-1]) / 2
         nearest = torch.bucketize(labels.to(between.dtype).contiguous(), between)
         return -outputs.log_softmax(dim=-1).gather(-1, nearest[..., None])[..., 0]
+
+
+class GumbelHead(SoftmaxHead):
+    """In training, a class drawn by straight-through Gumbel-softmax; else the expected value."""
+
+    temperature = 1.0
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(outputs)
+        drawn = functional.gumbel_softmax(outputs, self.temperature, hard=True)
+        # Rounded to the class exactly, or float error would break the solver's ties.
+        value = (drawn * self.classes).sum(dim=-1)
+        return self.classes[drawn.argmax(dim=-1)] + (value - value.detach())

@@ -29,14 +29,15 @@ class MLP(Predictor):
         self.hidden, self.dropout = list(hidden), dropout
 
     def build(self, task: Task, outputs: int) -> None:
-        self.layers = self.dense_layers(math.prod(task.feature_shape), outputs)
+        self.layers = self.dense_layers([math.prod(task.feature_shape), *self.hidden, outputs])
 
     def predict(self, features: Tensor, mask: Tensor | None) -> Tensor:
         return self.layers(features.reshape(*features.shape[:2], -1))
 
-    def dense_layers(self, inputs: int, outputs: int) -> nn.Sequential:
-        widths = [*self.hidden, outputs]
-        on_edges = self.task.pairing == "concatenate"
+    def dense_layers(self, sizes: list[int], pair: bool = True) -> nn.Sequential:
+        """Layers through these widths, of which the first may `pair` the nodes into edges."""
+        inputs, *widths = sizes
+        on_edges = pair and self.task.pairing == "concatenate"
         first = (
             PairLinear(inputs, widths[0], self.task) if on_edges else nn.Linear(inputs, widths[0])
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_choice
@@ -46,9 +47,21 @@ class Task(Configurable):
         self.predicts = self.predicts or self.problem.objective
 
     def sides(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """The left and the right nodes of `[B, left + right, ...]`."""
+        """Both sides of `[B, left + right, ...]`, or of lone edges `[B, 2, ...]`."""
         assert isinstance(self.problem, BipartiteMatching)
-        return nodes[:, : self.problem.left], nodes[:, self.problem.left :]
+        left = 1 if nodes.shape[1] == 2 else self.problem.left
+        return nodes[:, :left], nodes[:, left:]
+
+    def item_mask(self, mask: Tensor | None) -> Tensor | None:
+        """The real items, from the real variables: a node is real if one of its edges is."""
+        if mask is None or self.pairing == "none":
+            return mask
+        assert isinstance(self.problem, BipartiteMatching)
+        edges = mask.unflatten(1, (self.problem.left, self.problem.right))
+        return torch.cat([edges.any(dim=2), edges.any(dim=1)], dim=1)
+
+    def label_mask(self, mask: Tensor | None) -> Tensor | None:
+        return self.item_mask(mask) if self.pairing == "product" else mask
 
     def combine(self, values: Tensor) -> Tensor:
         """The problem's parameter, `[B, n]`, from one value for each label."""

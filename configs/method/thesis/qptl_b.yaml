@@ -1,0 +1,10 @@
+# NN-QPTL-B, from the thesis's table 4.2.
+model:
+  class_path: QPTL
+  init_args:
+    head: sigmoid
+    gamma: 0.1
+    final_gamma: 0.005
+    learning_rate: 0.0001
+trainer:
+  max_epochs: 50

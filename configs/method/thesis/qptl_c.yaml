@@ -1,0 +1,12 @@
+# NN-QPTL-C, from the thesis's table 4.2.
+model:
+  class_path: QPTL
+  init_args:
+    head: gumbel
+    tau: 1.0
+    final_tau: 0.2
+    gamma: 0.1
+    final_gamma: 0.005
+    learning_rate: 0.0001
+trainer:
+  max_epochs: 50

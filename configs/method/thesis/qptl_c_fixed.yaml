@@ -1,0 +1,11 @@
+# NN-QPTL-C-Fixed, from the thesis's table 4.2.
+model:
+  class_path: QPTL
+  init_args:
+    head: gumbel
+    tau: 1.0
+    gamma: 0.1
+    final_gamma: 0.005
+    learning_rate: 0.0001
+trainer:
+  max_epochs: 50

@@ -1,0 +1,10 @@
+# NN-SPO-C, from the thesis's table 4.2.
+model:
+  class_path: SPOPlus
+  init_args:
+    head: gumbel
+    tau: 1.0
+    final_tau: 0.2
+    learning_rate: 0.0001
+trainer:
+  max_epochs: 50

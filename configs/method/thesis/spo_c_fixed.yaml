@@ -1,0 +1,9 @@
+# NN-SPO-C-Fixed, from the thesis's table 4.2.
+model:
+  class_path: SPOPlus
+  init_args:
+    head: gumbel
+    tau: 1.0
+    learning_rate: 0.0001
+trainer:
+  max_epochs: 50

@@ -1,0 +1,47 @@
+"""A predictor that sees a whole problem-sample, in any order."""
+
+import math
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from pno_lightning.errors import InputError
+from pno_lightning.predictors.mlp import MLP
+from pno_lightning.predictors.task import Task
+
+
+class DeepSets(MLP):
+    """Permutation-equivariant layers σ(xΛ − mean(x)Γ), after Zaheer et al.
+
+    The mean runs over a sample's real items, or over each side of a matching. For concatenated
+    edges, one dense hidden layer on each pair of nodes follows.
+    """
+
+    itemwise = False
+
+    def build(self, task: Task, outputs: int) -> None:
+        if not self.hidden:
+            raise InputError("DeepSets needs at least one hidden layer.")
+        widths = list(pairwise([math.prod(task.feature_shape), *self.hidden]))
+        self.own = nn.ModuleList(nn.Linear(*sizes) for sizes in widths)
+        self.pooled = nn.ModuleList(nn.Linear(*sizes, bias=False) for sizes in widths)
+        self.activation = nn.Sequential(nn.ReLU(), nn.Dropout(self.dropout))
+        on_pairs = self.hidden[-1:] if task.pairing == "concatenate" else []
+        self.layers = self.dense_layers([self.hidden[-1], *on_pairs, outputs])
+
+    def predict(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        x = features.reshape(*features.shape[:2], -1)
+        real = torch.ones_like(x[..., :1]) if mask is None else mask[..., None].to(x.dtype)
+        for own, pooled in zip(self.own, self.pooled, strict=True):
+            sets = zip(self._sets(x), self._sets(real), strict=True)
+            mixed = [own(items) - pooled(_mean(items, weights)) for items, weights in sets]
+            x = self.activation(torch.cat(mixed, dim=1))
+        return self.layers(x)
+
+    def _sets(self, items: Tensor) -> tuple[Tensor, ...]:
+        return (items,) if self.task.pairing == "none" else self.task.sides(items)
+
+
+def _mean(items: Tensor, weights: Tensor) -> Tensor:
+    return weights.mT @ items / weights.sum(dim=1, keepdim=True).clamp(min=1)

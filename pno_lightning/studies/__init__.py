@@ -1,0 +1,1 @@
+"""Many runs in, tables and plots out."""

@@ -1,0 +1,56 @@
+"""What the runs of a study found, as data frames."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from pno_lightning.studies.plan import Run
+from pno_lightning.studies.runner import Runner
+
+
+def run_folder(runner: Runner, run: Run) -> Path | None:
+    result = runner.result(run)
+    return runner.place(run) / result["folder"] if result else None
+
+
+def collect(
+    runner: Runner, runs: list[Run], errors: dict[str, str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One row a run, and one row for each validated epoch. Axes hold their levels as text."""
+    rows, curves = [], []
+    for run in runs:
+        levels = {
+            axis: value if axis == "seed" else str(value) for axis, value in run.levels.items()
+        }
+        folder, result = run_folder(runner, run), runner.result(run)
+        if folder is None or result is None:
+            rows.append(levels | {"error": errors.get(run.folder_name, "not run")})
+            continue
+        scores = json.loads((folder / "test.json").read_bytes())
+        figures = {name: value for name, value in scores.items() if "/" in name}
+        epochs = _epochs(folder / "metrics.csv")
+        if len(epochs):
+            figures |= epochs.loc[epochs["val/regret"].idxmin()].drop("epoch").to_dict()
+            curves.append(epochs.assign(**levels)[[*levels, *epochs]])
+        where = folder.relative_to(runner.folder).as_posix()
+        rows.append(levels | figures | {"seconds": result["seconds"], "folder": where, "error": ""})
+    return pd.DataFrame(rows), pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
+
+
+def _epochs(path: Path) -> pd.DataFrame:
+    logged = pd.read_csv(path, float_precision="round_trip") if path.exists() else pd.DataFrame()
+    if "val/regret" not in logged:
+        return pd.DataFrame()
+    validated = logged.dropna(subset="val/regret").filter(regex="^(epoch$|val/)")
+    return validated.assign(epoch=validated["epoch"].astype(int) + 1)
+
+
+def as_csv(frame: pd.DataFrame) -> str:
+    """With no cell that a spreadsheet would run as a formula."""
+    return frame.map(_inert).to_csv(index=False, lineterminator="\n")
+
+
+def _inert(cell: object) -> object:
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky and pd.isna(pd.to_numeric(cell, errors="coerce")) else cell

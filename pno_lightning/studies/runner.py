@@ -1,0 +1,107 @@
+"""Running a study's runs in parallel, each in a process of its own."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from pno_lightning.files import write_result
+from pno_lightning.studies.plan import Run, Study
+
+RESULT, LOG = "result.json", "log.txt"
+SLOW_IMPORTS = ["torch_geometric.io", "sklearn.datasets"]
+
+
+@dataclass
+class Runner:
+    """Runs what `folder` doesn't hold yet. `fit` takes options, and returns its run's folder."""
+
+    study: Study
+    folder: Path
+    fit: Callable[[list[str]], Path]
+    workers: int
+    # A worker would otherwise see the environment as it was when the fork server started.
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+
+    def place(self, run: Run) -> Path:
+        return self.folder / "runs" / run.folder_name
+
+    def result(self, run: Run) -> dict[str, Any] | None:
+        path = self.place(run) / RESULT
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def run_all(self, runs: list[Run]) -> dict[str, str]:
+        """Returns the error of each failed run by its folder's name."""
+        waiting = [run for run in reversed(runs) if self.result(run) is None]
+        threads = max(1, torch.get_num_threads() // max(1, min(self.workers, len(waiting))))
+        context = self._context()
+        active: dict[Any, tuple[Any, Run]] = {}
+        errors = {}
+        try:
+            with tqdm(
+                total=len(runs), initial=len(runs) - len(waiting), unit="run", smoothing=0
+            ) as bar:
+                while waiting or active:
+                    while waiting and len(active) < self.workers:
+                        run = waiting.pop()
+                        process = context.Process(target=self._work, args=(run, threads))
+                        process.start()
+                        active[process.sentinel] = process, run
+                    for sentinel in wait(active):
+                        process, run = active.pop(sentinel)
+                        process.join()
+                        if self.result(run) is None:
+                            errors[run.folder_name] = error = self._error(run, process.exitcode)
+                            bar.write(
+                                f"Failed: {run.label}: {error} (see {self.place(run) / LOG})",
+                                sys.stderr,
+                            )
+                        bar.update()
+        finally:
+            for process, _ in active.values():
+                process.kill()
+        return errors
+
+    def _context(self) -> Any:
+        """Forking from a server that has the imports done saves seconds a run."""
+        if "forkserver" not in multiprocessing.get_all_start_methods():
+            return multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([self.fit.__module__, __name__, *SLOW_IMPORTS])
+        return context
+
+    def _work(self, run: Run, threads: int) -> None:
+        place = self.place(run)
+        place.mkdir(parents=True, exist_ok=True)
+        with (place / LOG).open("a") as log:
+            for stream in (sys.__stdout__, sys.__stderr__):
+                os.dup2(log.fileno(), stream.fileno())  # type: ignore[union-attr]
+        os.environ.update(
+            self.environment | {"WANDB_RUN_GROUP": self.study.path.stem, "WANDB_NAME": run.label}
+        )
+        torch.set_num_threads(threads)
+        start = time.perf_counter()
+        fixed = ["--then_test=true", "--trainer.enable_progress_bar=false"]
+        folder = self.fit([*run.args, *fixed, f"--trainer.default_root_dir={place}"])
+        result = {"folder": folder.name, "seconds": time.perf_counter() - start}
+        write_result(place / RESULT, json.dumps(result))
+        if not self.study.keep_checkpoints:
+            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+
+    def _error(self, run: Run, code: int) -> str:
+        if code < 0:
+            return f"killed by signal {-code}; if memory ran out, lower --workers"
+        log = self.place(run) / LOG
+        lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
+        own = [line for line in lines[-3:] if line.startswith("pno: error: ")]
+        return (own or lines or [f"exit code {code}"])[-1].removeprefix("pno: error: ")
