@@ -1,12 +1,18 @@
+import functools
+import http.server
 import os
+import threading
 
+import numpy as np
 import pytest
 import torch
 from torchvision.datasets import MNIST
 
 import pno_lightning as pno
+from pno_lightning.data.citations import CORA_FILES
 from pno_lightning.data.digits import MNIST_FILES
-from pno_lightning.data.folder import data_folder
+from pno_lightning.data.folder import data_folder, raw_folder
+from pno_lightning.data.planetoid import Planetoid
 
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
@@ -18,6 +24,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("PNO_DATA", str(data_folder().absolute()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(MNIST, "mirrors", [])
+    monkeypatch.setattr(Planetoid, "url", str(tmp_path / "no-mirror"))
     torch.manual_seed(0)
 
 
@@ -47,5 +54,42 @@ def solver(request):
 
 @pytest.fixture
 def mnist():
-    if not all((data_folder() / "MNIST" / "raw" / name).exists() for name in MNIST_FILES):
+    if not all((raw_folder("MNIST") / name).exists() for name in MNIST_FILES):
         pytest.skip("MNIST is not in PNO_DATA")
+
+
+@pytest.fixture
+def cora():
+    if not all((raw_folder("Cora") / name).exists() for name in CORA_FILES):
+        pytest.skip("cora is not in PNO_DATA")
+
+
+@pytest.fixture
+def small_cora(monkeypatch):
+    """1,100 generated papers in place of cora. Linked papers share words."""
+    rng = np.random.default_rng(0)
+    words = rng.random((1100, 120)) < 0.03
+    citing = np.arange(1100).repeat(2)
+    cited = (citing + rng.integers(1, 40, 2200)) % 1100
+    for _ in range(2):
+        shared = rng.integers(0, 120, 2200)
+        words[citing, shared] = words[cited, shared] = True
+    links = np.zeros((1100, 1100), bool)
+    links[citing, cited] = links[cited, citing] = True
+    monkeypatch.setattr("pno_lightning.data.cora.download_cora", lambda: None)
+    monkeypatch.setattr("pno_lightning.data.cora.load_cora", lambda: (words.astype("f4"), links))
+    return words, links
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A folder and its address on loopback, with PNO_DATA moved to an empty folder."""
+    served = tmp_path / "served"
+    served.mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as running:
+        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("PNO_DATA", str(tmp_path / "data"))
+        yield served, f"http://127.0.0.1:{running.server_port}"
+        running.shutdown()

@@ -9,7 +9,7 @@ from lightning.pytorch import Callback
 
 import pno_lightning as pno
 from pno_lightning.methods.scores import random_scores, summarize
-from pno_lightning.predictors import SigmoidHead, SoftmaxHead
+from pno_lightning.predictors import GumbelHead, SigmoidHead, SoftmaxHead
 from pno_lightning.predictors.mlp import PairLinear
 
 METHODS = [pno.TwoStage, pno.SPOPlus, pno.QPTL]
@@ -127,6 +127,58 @@ def test_schedules_are_geometric(monkeypatch):
     assert rates == pytest.approx([0.04, 0.02, 0.01])
 
 
+@pytest.mark.parametrize("kind", [pno.SPOPlus, pno.QPTL])
+@pytest.mark.parametrize("head", ["sigmoid", "gumbel"])
+def test_other_heads_learn_and_evaluate_deterministically(kind, head):
+    method = kind(head=head, final_tau=0.2, learning_rate=3e-3)
+    data = pno.MNISTKnapsack(source="digits", batch_size=4)
+    scores = fitted(method, data, max_epochs=8)
+    assert scores["quality"] > 0.75
+    assert trainer().test(method, data, verbose=False)[0]["test/regret"] == scores["regret"]
+    assert head != "gumbel" or method.head.temperature == pytest.approx(0.2)
+
+
+def test_gumbel_head_draws_classes_and_passes_the_soft_gradient():
+    head = GumbelHead(pno.Task(pno.Knapsack(), [1], classes=[0, 2, 9]))
+    outputs = torch.tensor([0.5, 0.2, 0.3]).log().repeat(1, 20000, 1).requires_grad_()
+    head.temperature = 0.7
+    torch.manual_seed(1)
+    drawn = head(outputs)
+    values, counts = drawn.unique(return_counts=True)
+    assert values.tolist() == [0, 2, 9]
+    assert (counts / 20000).tolist() == pytest.approx([0.5, 0.2, 0.3], abs=0.015)
+    torch.manual_seed(1)
+    soft = torch.nn.functional.gumbel_softmax(outputs, 0.7) @ head.classes
+    torch.testing.assert_close(*(torch.autograd.grad(v.sum(), outputs) for v in (drawn, soft)))
+
+
+def test_sigmoid_head_squashes_the_labels_of_spo_plus():
+    method, data = pno.SPOPlus(head="sigmoid"), Tensors()
+    trainer().fit(method, data)
+    batch = next(iter(data.test_dataloader()))
+    assert method.loss(batch.true.sigmoid(), batch).abs().max() < 1e-6
+
+
+def test_pretraining_is_two_stage_and_then_gives_way():
+    def weights(method, epochs):
+        torch.manual_seed(0)
+        trainer(max_epochs=epochs).fit(method, Tensors(batch_size=99))
+        return method.state_dict()
+
+    with pytest.warns(UserWarning, match="All 2 epochs are pre-training"):
+        pretrained = weights(pno.QPTL(pretrain_epochs=2), 2)
+    torch.testing.assert_close(pretrained, weights(pno.TwoStage(), 2), rtol=0, atol=0)
+    seen = []
+
+    class Watched(pno.QPTL):
+        def loss(self, predicted, batch):
+            seen.append((self.current_epoch, self.annealed(self.gamma, self.final_gamma)))
+            return super().loss(predicted, batch)
+
+    weights(Watched(final_gamma=0.25, pretrain_epochs=2), 5)
+    assert seen == [(2, 1), (3, 0.5), (4, 0.25)]
+
+
 def test_own_optimizer_keeps_its_rate():
     class Plain(pno.SPOPlus):
         def configure_optimizers(self):
@@ -195,6 +247,12 @@ class Averaged(pno.GradientMethod):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
+        (lambda: pno.TwoStage(head="gumbel"), "from `criterion`"),
+        (lambda: pno.TwoStage(rebalance="up"), "labels in classes"),
+        (lambda: pno.MIMODeepSets("ml", rebalance="up"), "whole problem-samples"),
+        (lambda: pno.MIMODeepSets("spo_plus", criterion="mse"), "criterion has no effect"),
+        (lambda: pno.SPOPlus(pno.CNN()), "needs images"),
+        (lambda: pno.SPOPlus(pno.WordSimilarity()), "needs a matching"),
         (Averaged, "one value a problem-sample"),
         (lambda: pno.TwoStage("cross_entropy"), "labels in classes"),
         (lambda: pno.TwoStage("binary_cross_entropy"), "labels from 0 to 1"),

@@ -1,9 +1,6 @@
-import functools
 import gzip
 import hashlib
-import http.server
 import struct
-import threading
 
 import pytest
 import torch
@@ -74,6 +71,39 @@ def test_each_epoch_has_every_sample_in_a_new_order():
     assert first.sort().values.tolist() == second.sort().values.tolist() == list(range(104))
 
 
+@pytest.mark.parametrize("kind", [pno.MNISTKnapsack, pno.MNISTMatching])
+def test_resampling_repeats_a_few_images_and_tests_on_the_rest(kind):
+    once, often = (digits(kind, samples_per_class=10, resamples=r) for r in (1, 7))
+    for split in ("train", "val"):
+        images, uses = often.splits[split].items.unique(return_counts=True)
+        assert (uses == 7).all()
+        assert often.digits[images].bincount().tolist() == [10] * 10
+        assert torch.equal(images, once.splits[split].items.unique())
+        items = often.splits[split].items.sort().values
+        assert (items.diff() > 0).all()
+        assert len(items.unique(dim=0)) == len(items)
+    assert torch.equal(often.splits["test"].items, once.splits["test"].items)
+    used = torch.cat([samples.items.flatten() for samples in once.splits.values()])
+    assert len(used.unique()) == len(used) > 1797 - 20
+    assert all(samples.features is often.images for samples in often.splits.values())
+
+
+def test_too_many_samples_per_class():
+    with pytest.raises(pno.InputError, match="has only 17"):
+        digits(samples_per_class=100)
+
+
+def test_fresh_samples_change_each_epoch_and_come_solved():
+    data, twin = (digits(samples_per_class=5, fresh_samples=23, batch_size=99) for _ in range(2))
+    loader = data.train_dataloader()
+    (first,), (second,) = list(loader), list(loader)
+    assert len(first.index) == len(second.index) == 23
+    assert not torch.equal(data.samples("train", 0).items, data.samples("train", 1).items)
+    assert torch.equal(data.samples("train", 1).items, twin.samples("train", 1).items)
+    assert torch.isin(data.samples("train", 1).items, data.splits["train"].items).all()
+    assert torch.equal((second.true * second.solution).sum(1), second.true.topk(3).values.sum(1))
+
+
 def test_the_thesis_counts(mnist):
     for data, counts in (
         (pno.MNISTKnapsack(), [3787, 1263, 1263]),
@@ -84,10 +114,9 @@ def test_the_thesis_counts(mnist):
 
 
 @pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """A server on loopback with a tiny MNIST, and an empty data folder."""
-    served = tmp_path / "served"
-    served.mkdir()
+def mirror(server, monkeypatch):
+    """Serves a tiny MNIST."""
+    served, address = server
     resources = []
     for name in MNIST_FILES:
         images = struct.pack(">4I", 2051, 10, 2, 2) + bytes(range(40))
@@ -95,15 +124,9 @@ def mirror(tmp_path, monkeypatch):
         content = gzip.compress(images if "images" in name else labels)
         (served / f"{name}.gz").write_bytes(content)
         resources.append((f"{name}.gz", hashlib.md5(content).hexdigest()))
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
-        monkeypatch.setattr(MNIST, "resources", resources)
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setenv("PNO_DATA", str(tmp_path / "data"))
-        yield served
-        server.shutdown()
+    monkeypatch.setattr(MNIST, "mirrors", [f"{address}/"])
+    monkeypatch.setattr(MNIST, "resources", resources)
+    return served
 
 
 def test_download(mirror):
@@ -120,7 +143,7 @@ def test_failed_download_says_what_to_do_and_that_works(mirror, tmp_path, fault)
     with pytest.raises(pno.DataError, match=r"(?s)MNIST/raw.*ubyte\.gz.*PNO_DATA"):
         load_digits("mnist")
     raw = tmp_path / "data" / "MNIST" / "raw"
-    raw.mkdir(parents=True)
+    assert not list(raw.iterdir())
     for name, content in archives.items():
         (raw / name).write_bytes(content)
     assert len(load_digits("mnist")[0]) == 20

@@ -20,15 +20,15 @@ def download_cora() -> None:
 
 
 def _download(scratch: Path) -> None:
-    from torch_geometric.datasets import Planetoid
+    from pno_lightning.data.planetoid import Planetoid
 
     Planetoid(str(scratch), "Cora")
 
 
 def load_cora() -> tuple[np.ndarray, np.ndarray]:
-    """Each paper's words, `[papers, words]`, and which papers cite each other in either direction."""
+    """Each paper's words, `[papers, words]`, and which pairs have a citation either way."""
     download_cora()
-    from torch_geometric.io import read_planetoid_data
+    from pno_lightning.data.planetoid import read_planetoid_data
 
     try:
         graph = read_planetoid_data(str(raw_folder("Cora")), "cora")
@@ -40,7 +40,7 @@ def load_cora() -> tuple[np.ndarray, np.ndarray]:
 
 
 def bipartite_graphs(links: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
-    """Disjoint sets of `2 * side` nodes, `[graphs, 2 * side]`, with many links between the halves."""
+    """Disjoint sets of nodes, `[graphs, 2 * side]`, with many links between the halves."""
     parts = _equal_parts(links, 2 * side, rng)
     return np.array([part[_halves(links[np.ix_(part, part)], rng)] for part in parts])
 

@@ -121,13 +121,13 @@ class DigitData(ProblemData):
     def _draw(self, split: str, generator: torch.Generator) -> Tensor:
         """Group a split's images into samples, using none twice.
 
-        As in the thesis, the rarest digit sets the number of samples in both settings.
+        As in the thesis's 60:20:20 split, the rarest digit sets the count in both settings.
         """
         pool = self.pools[split]
         rarest = min(map(len, pool))
         if self.setting == "different":
-            count = rarest * DIGITS // sum(self.groups)
             images = _shuffled(torch.cat(pool), generator)
+            count = (len(images) if self.samples_per_class else rarest * DIGITS) // sum(self.groups)
             return images[: count * sum(self.groups)].view(count, sum(self.groups))
         pattern = torch.cat([torch.arange(size) % DIGITS for size in self.groups])
         uses = pattern.bincount(minlength=DIGITS).tolist()

@@ -1,12 +1,13 @@
 """Multiple inputs, multiple outputs: predicting a problem-sample's items together."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Literal
 
 from torch import Tensor
 
 from pno_lightning.data import Batch
-from pno_lightning.errors import require_choice
+from pno_lightning.errors import InputError, require_choice
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.qptl import QPTL
 from pno_lightning.methods.spo_plus import SPOPlus
@@ -35,6 +36,10 @@ class MIMODeepSets(TwoStage, SPOPlus, QPTL):
         super().__init__(predictor=DeepSets(hidden, dropout), **kwargs)
         require_choice("loss", loss, TRAINED_AS)
         self.trained_as = TRAINED_AS[loss]
+        for other in {TwoStage, QPTL} - {self.trained_as}:
+            for name, setting in inspect.signature(other).parameters.items():
+                if name in kwargs and kwargs[name] != setting.default:
+                    raise InputError(f"{name} has no effect under the loss {loss!r}: leave it out.")
 
     def make_head(self, task: Task) -> Head:
         return self.trained_as.make_head(self, task)

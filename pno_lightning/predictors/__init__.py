@@ -3,9 +3,9 @@
 from pno_lightning.predictors.base import Predictor, Wrapped
 from pno_lightning.predictors.cnn import CNN
 from pno_lightning.predictors.deep_sets import DeepSets
-from pno_lightning.predictors.similarity import WordSimilarity
 from pno_lightning.predictors.heads import GumbelHead, Head, LinearHead, SigmoidHead, SoftmaxHead
 from pno_lightning.predictors.mlp import MLP
+from pno_lightning.predictors.similarity import WordSimilarity
 from pno_lightning.predictors.task import Task
 
 __all__ = [
@@ -13,12 +13,12 @@ __all__ = [
     "MLP",
     "DeepSets",
     "GumbelHead",
-    "WordSimilarity",
     "Head",
     "LinearHead",
     "Predictor",
     "SigmoidHead",
     "SoftmaxHead",
     "Task",
+    "WordSimilarity",
     "Wrapped",
 ]

@@ -36,7 +36,7 @@ def draw(
     path = folder / f"{file_name('_'.join([name, 'by', x, *map(str, where.values())]))}.png"
     with matplotlib.rc_context({"text.parse_math": False}):  # a name may hold a dollar sign
         figure = Figure(figsize=(4 * columns + 1.8, 3.2 * rows), layout="constrained")
-        legend = {}
+        legend: dict[str, Any] = {}
         for number, (cell, runs) in enumerate(panels, 1):
             panel = figure.add_subplot(rows, columns, number)
             levels = dict(zip(facets, cell, strict=True))
@@ -80,7 +80,7 @@ def _lines(panel: Axes, study: Study, runs: pd.DataFrame, x: str, y: str) -> dic
 
 
 def _places(panel: Axes, levels: list[Any]) -> dict[str, float]:
-    """Where each level lies on the axis: by value, on a log scale if they span decades, or in order."""
+    """Where each level lies: by value, on a log scale if they span decades, or else in order."""
     numbers = all(type(level) in (int, float) for level in levels)
     places = {str(level): level if numbers else index for index, level in enumerate(levels)}
     if numbers and 0 < 30 * min(levels) <= max(levels):

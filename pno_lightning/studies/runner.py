@@ -19,7 +19,7 @@ from pno_lightning.files import write_result
 from pno_lightning.studies.plan import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
-SLOW_IMPORTS = ["torch_geometric.io", "sklearn.datasets"]
+SLOW_IMPORTS = ["pno_lightning.data.planetoid", "sklearn.datasets"]
 
 
 @dataclass
