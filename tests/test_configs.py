@@ -1,40 +1,81 @@
 """Every shipped config goes through fit, then test from its checkpoint alone."""
 
 import pytest
+import yaml
 from helpers import DIGITS, ROOT, evaluate, fit
 
+from pno_lightning.studies.plan import Study
+
 CONFIGS = ROOT / "configs"
+BRIEF = [
+    "--trainer.max_epochs=1",
+    "--trainer.limit_train_batches=2",
+    "--trainer.limit_val_batches=1",
+]
+
+pytestmark = pytest.mark.usefixtures("small_cora")
 
 
-def shipped(folder):
-    return pytest.mark.parametrize(
-        "config", sorted((CONFIGS / folder).glob("*.yaml")), ids=lambda path: path.stem
-    )
+def shipped(*folders):
+    paths = sorted(path for folder in folders for path in (CONFIGS / folder).rglob("*.yaml"))
+    return pytest.mark.parametrize("config", paths, ids=lambda path: path.stem)
 
 
-def assert_scored(folder):
-    scores = evaluate(folder)
-    assert scores["test/objective"] + scores["test/regret"] == pytest.approx(scores["test/optimum"])
+def assert_trains_and_tests(*args, text=""):
+    """`text` is the config's, and tells whether bundled digits must stand in for MNIST."""
+    small = ["--data.source=digits"] if "MNIST" in text else []
+    if "samples_per_class=100" in text:
+        small.append("--data.samples_per_class=20")
+    scores = evaluate(fit(*args, *small, *BRIEF))
+    gap = abs(scores["test/optimum"] - scores["test/objective"])
+    assert gap == pytest.approx(scores["test/regret"])
     assert scores["test/optimum"] > 0
 
 
 def test_no_config_is_left_out():
-    tested = {"quickstart.yaml", "data", "method", "logger"}
+    tested = {"quickstart.yaml", "data", "method", "logger", "best", "studies", "sweeps"}
     assert {path.name for path in CONFIGS.iterdir()} == tested
 
 
 @shipped("data")
 def test_data(config):
-    assert_scored(
-        fit("-c", config, "--data.source=digits", "--model=SPOPlus", "--trainer.max_epochs=1")
-    )
+    assert_trains_and_tests("-c", config, "--model=TwoStage", text=config.read_text("utf-8"))
 
 
 @shipped("method")
 def test_method(config):
-    assert_scored(fit("-c", config, *DIGITS))
+    assert_trains_and_tests("-c", config, *DIGITS)
 
 
 @shipped("logger")
 def test_logger(config):
-    assert_scored(fit("-c", config, *DIGITS, "--model=SPOPlus"))
+    assert_trains_and_tests("-c", config, *DIGITS, "--model=SPOPlus")
+
+
+@shipped("best")
+def test_preset(config):
+    assert_trains_and_tests("-c", config, text=config.read_text("utf-8"))
+
+
+@shipped("sweeps")
+def test_sweep(config):
+    sweep = yaml.safe_load(config.read_bytes())
+    program, command, *options, args = sweep["command"]
+    assert (sweep["program"], program, command, args) == ("pno", "${program}", "fit", "${args}")
+    drawn = [f"--{name}={values['min']}" for name, values in sweep["parameters"].items()]
+    options = [option.replace("=configs", f"={CONFIGS}") for option in options]
+    assert_trains_and_tests(*options, *drawn, text="MNIST")
+
+
+@shipped("studies")
+@pytest.mark.filterwarnings("ignore:All 1 epochs are pre-training")
+def test_study(config):
+    """Enough runs to meet each level of each axis."""
+    study, seen = Study.read(config), set()
+    study.seeds = 1
+    for run in study.runs([]):
+        levels = {(axis, str(level)) for axis, level in run.levels.items() if axis != "noise"}
+        if levels - seen:
+            seen |= levels
+            assert_trains_and_tests(*run.args, text=" ".join(run.args))
+    assert len(seen) > len(study.methods)

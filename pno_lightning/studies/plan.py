@@ -135,6 +135,10 @@ class Study:
                 continue
             if not isinstance(levels, list) or len(set(map(str, levels))) != len(levels):
                 raise InputError(f"{name} must be a list without repeats, not {levels!r}.")
+        if not self.metrics:
+            raise InputError("metrics must name at least one, such as test/quality.")
+        if any(isinstance(level, list) for level in self.compare.values()):
+            raise InputError("compare takes one level of each axis.")
         for rule in self.adjust:
             if not isinstance(rule, dict) or set(rule) != {"where", "use"}:
                 raise InputError(f"each entry of adjust needs `where` and `use`, unlike {rule!r}.")
