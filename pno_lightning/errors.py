@@ -64,7 +64,8 @@ def renumbering(samples: Any, place: str | None = None) -> Iterator[None]:
     try:
         yield
     except SampleError as error:
-        error.sample, error.place = int(samples[error.sample]), place or error.place
+        error.sample = error.sample if samples is None else int(samples[error.sample])
+        error.place = place or error.place
         raise
 
 

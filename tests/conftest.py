@@ -9,6 +9,7 @@ import torch
 from torchvision.datasets import MNIST
 
 import pno_lightning as pno
+from pno_lightning.data import icon_files
 from pno_lightning.data.citations import CORA_FILES
 from pno_lightning.data.digits import MNIST_FILES
 from pno_lightning.data.folder import data_folder, raw_folder
@@ -25,6 +26,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(MNIST, "mirrors", [])
     monkeypatch.setattr(Planetoid, "url", str(tmp_path / "no-mirror"))
+    monkeypatch.setattr(icon_files, "HOST", "no-mirror:")
     torch.manual_seed(0)
 
 
@@ -62,6 +64,12 @@ def mnist():
 def cora():
     if not all((raw_folder("Cora") / name).exists() for name in CORA_FILES):
         pytest.skip("cora is not in PNO_DATA")
+
+
+@pytest.fixture
+def icon():
+    if not all((data_folder() / name).exists() for name in icon_files.SOURCES):
+        pytest.skip("the ICON files are not in PNO_DATA")
 
 
 @pytest.fixture

@@ -110,3 +110,46 @@ def python(*args, **environment):
 def code_blocks(page, language):
     text = (ROOT / page).read_text(encoding="utf-8")
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def random_network(rng, vertices, extra):
+    """A path through all vertices, and up to `extra` more directed edges."""
+    pairs = {(v, v + 1) for v in range(vertices - 1)}
+    pairs |= {(u, v) for u, v in rng.integers(vertices, size=(extra, 2)).tolist() if u != v}
+    return rng.permutation(sorted(pairs)).tolist()
+
+
+class Synthetic(pno.ProblemData):
+    """Small problems whose unknown parameters are noisy, and roughly linear in two features."""
+
+    def __init__(self, name: str, samples: int = 8, **kwargs):
+        super().__init__(**kwargs)
+        self.name, self.count = name, samples
+
+    def load(self):
+        edges = random_network(np.random.default_rng(self.seed), 6, 8)
+        problem, predicts, width = {
+            "values": (pno.Knapsack([2, 3, 1, 4, 2, 3], 7), ["values"], 6),
+            "matching": (pno.BipartiteMatching(2, 3), ["values"], 6),
+            "weights": (pno.Knapsack(capacity=12, penalty_share=0.3), ["weights"], 6),
+            "both": (pno.Knapsack([1] * 5, 12, correction="heaviest"), ["values", "weights"], 10),
+            "cover": (pno.VertexCover(edges), ["costs", "edge_values"], 6 + len(edges)),
+            "scale": (pno.MaxFlow(edges, 0, 5, "scale"), ["capacities"], len(edges)),
+            "reroute": (pno.MaxFlow(edges, 0, 5, path_fee=0.4), ["capacities"], len(edges)),
+        }[self.name]
+        splits = {}
+        for split in ("train", "val", "test"):
+            options = {"generator": self.generator(split), "dtype": torch.float64}
+            features = torch.randn(self.count, width, 2, **options)
+            labels = (
+                5
+                + 1.5 * features[..., 0]
+                - features[..., 1]
+                + 1.2 * torch.randn(self.count, width, **options)
+            )
+            known = {}
+            if self.name == "weights":
+                known["values"] = 10 * torch.rand(self.count, width, **options)
+                known["mask"] = torch.rand(self.count, width, **options) < 0.9
+            splits[split] = pno.Samples(features, labels, known=known)
+        return pno.Task(problem, [2], predicts=predicts), splits

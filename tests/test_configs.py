@@ -9,7 +9,6 @@ from pno_lightning.studies.plan import Study
 CONFIGS = ROOT / "configs"
 BRIEF = [
     "--trainer.max_epochs=1",
-    "--trainer.limit_train_batches=2",
     "--trainer.limit_val_batches=1",
 ]
 
@@ -21,11 +20,25 @@ def shipped(*folders):
     return pytest.mark.parametrize("config", paths, ids=lambda path: path.stem)
 
 
-def assert_trains_and_tests(*args, text=""):
+@pytest.fixture
+def check(request):
+    def checking(*args, text=""):
+        if "ICON" in text:
+            request.getfixturevalue("icon")
+        assert_trains_and_tests(*args, text=text)
+
+    return checking
+
+
+def assert_trains_and_tests(*args, text):
     """`text` is the config's, and tells whether bundled digits must stand in for MNIST."""
     small = ["--data.source=digits"] if "MNIST" in text else []
     if "samples_per_class=100" in text:
         small.append("--data.samples_per_class=20")
+    if "ICON" in text:
+        small += ["--data.size=30", "--data.val_share=0.2"]
+    if "val_graphs" in text:
+        small.append("--data.val_graphs=1")
     scores = evaluate(fit(*args, *small, *BRIEF))
     gap = abs(scores["test/optimum"] - scores["test/objective"])
     assert gap == pytest.approx(scores["test/regret"])
@@ -38,38 +51,38 @@ def test_no_config_is_left_out():
 
 
 @shipped("data")
-def test_data(config):
-    assert_trains_and_tests("-c", config, "--model=TwoStage", text=config.read_text("utf-8"))
+def test_data(config, check):
+    check("-c", config, "--model=TwoStage", text=config.read_text("utf-8"))
 
 
 @shipped("method")
-def test_method(config):
-    assert_trains_and_tests("-c", config, *DIGITS)
+def test_method(config, check):
+    check("-c", config, *DIGITS, "--data.max_samples=25")
 
 
 @shipped("logger")
-def test_logger(config):
-    assert_trains_and_tests("-c", config, *DIGITS, "--model=SPOPlus")
+def test_logger(config, check):
+    check("-c", config, *DIGITS, "--model=SPOPlus")
 
 
 @shipped("best")
-def test_preset(config):
-    assert_trains_and_tests("-c", config, text=config.read_text("utf-8"))
+def test_preset(config, check):
+    check("-c", config, text=config.read_text("utf-8"))
 
 
 @shipped("sweeps")
-def test_sweep(config):
+def test_sweep(config, check):
     sweep = yaml.safe_load(config.read_bytes())
     program, command, *options, args = sweep["command"]
     assert (sweep["program"], program, command, args) == ("pno", "${program}", "fit", "${args}")
     drawn = [f"--{name}={values['min']}" for name, values in sweep["parameters"].items()]
     options = [option.replace("=configs", f"={CONFIGS}") for option in options]
-    assert_trains_and_tests(*options, *drawn, text="MNIST")
+    check(*options, *drawn, text="MNIST")
 
 
 @shipped("studies")
 @pytest.mark.filterwarnings("ignore:All 1 epochs are pre-training")
-def test_study(config):
+def test_study(config, check):
     """Enough runs to meet each level of each axis."""
     study, seen = Study.read(config), set()
     study.seeds = 1
@@ -77,5 +90,5 @@ def test_study(config):
         levels = {(axis, str(level)) for axis, level in run.levels.items() if axis != "noise"}
         if levels - seen:
             seen |= levels
-            assert_trains_and_tests(*run.args, text=" ".join(run.args))
+            check(*run.args, text=" ".join(run.args))
     assert len(seen) > len(study.methods)

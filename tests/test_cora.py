@@ -96,7 +96,10 @@ def test_untrained_similarity_is_tf_idf_cosine(small_cora):
     train, graph = words[data.splits["train"].items.flatten()], data.splits["test"].items[0]
     vectors = words[graph] * np.log((1 + len(train)) / (1 + train.sum(axis=0)))
     found = method.eval()(torch.tensor(words[graph]).float()[None]).detach().view(50, 50)
-    np.testing.assert_allclose(found / 10, cosine_similarity(vectors[:50], vectors[50:]), atol=1e-5)
+    mean, deviation = method.head.statistics
+    np.testing.assert_allclose(
+        (found - mean) / deviation / 10, cosine_similarity(vectors[:50], vectors[50:]), atol=1e-5
+    )
 
 
 def test_cross_entropy_and_auc_match_scikit_learn(small_cora):
@@ -155,6 +158,17 @@ def test_rebalancing_single_images_and_the_limit_of_smote(monkeypatch):
     monkeypatch.setattr("pno_lightning.data.rebalancing.MAX_SMOTE_ENTRIES", 1000)
     with pytest.raises(pno.InputError, match="over its limit"):
         trainer().fit(method, data)
+
+
+def test_qptl_never_starts_with_nothing_worth_choosing(small_cora):
+    data = loaded()
+    batch = next(iter(data.train_dataloader()))
+    for seed in range(25):
+        torch.manual_seed(seed)
+        method = pno.QPTL()
+        trainer(max_epochs=0).fit(method, data)
+        method.training_loss(batch).sum().backward()
+        assert method.predictor.layers[0].weight.grad.any()
 
 
 def test_without_validation_the_last_epoch_is_tested(small_cora, recwarn):

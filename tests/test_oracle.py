@@ -248,7 +248,7 @@ def test_scoring_distrusts_decisions_and_optima():
 
     true = torch.tensor([[3.0, 2, 1]])
     with pytest.raises(pno.SolverError, match="breaks a constraint"):
-        score(torch.tensor([[1.0, 1, 0]]), true, K)
+        score(torch.tensor([[1.0, 1, 0]]), {"values": true}, {"values": true}, K)
     with pytest.raises(pno.SolverError, match="negative"):
         pno.regret(true, true, K, solution=torch.tensor([[0.0, 1, 0]]))
 

@@ -40,5 +40,6 @@ def write_decisions(path: Path, columns: Columns) -> None:
     for sample, *cells in zip(*rows, strict=True):
         for item, (prediction, decision, present) in enumerate(zip(*cells, strict=True)):
             if present:
-                lines.append(f"{sample},{item},{prediction:.9g},{decision:.12g}")
+                decided = "" if math.isnan(decision) else f"{decision:.12g}"
+                lines.append(f"{sample},{item},{prediction:.9g},{decided}")
     write_result(path, "\n".join(lines) + "\n")

@@ -2,7 +2,18 @@
 
 from pno_lightning.data.base import ProblemData
 from pno_lightning.data.cora import CoraMatching
+from pno_lightning.data.icon import ICONKnapsack, ICONMaxFlow, ICONVertexCover
 from pno_lightning.data.mnist import MNISTKnapsack, MNISTMatching
 from pno_lightning.data.samples import Batch, Samples
 
-__all__ = ["Batch", "CoraMatching", "MNISTKnapsack", "MNISTMatching", "ProblemData", "Samples"]
+__all__ = [
+    "Batch",
+    "CoraMatching",
+    "ICONKnapsack",
+    "ICONMaxFlow",
+    "ICONVertexCover",
+    "MNISTKnapsack",
+    "MNISTMatching",
+    "ProblemData",
+    "Samples",
+]

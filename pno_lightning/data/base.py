@@ -70,8 +70,10 @@ class ProblemData(LightningDataModule, Configurable):
         samples.solve(self.task, oracle or Oracle(self.task.problem), split)
         return samples
 
-    def train_dataloader(self) -> "Batches":
-        return Batches(self, "train", self.batch_size)
+    def train_dataloader(self) -> "Batches | range":
+        # A method that takes all the samples at once needs only its steps counted.
+        steps = getattr(self.trainer and self.trainer.lightning_module, "steps_per_epoch", None)
+        return range(steps) if steps else Batches(self, "train", self.batch_size)
 
     def val_dataloader(self) -> "Batches | list[Batches]":
         self.setup()

@@ -14,6 +14,7 @@ from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
 
 SOLVE_AT_ONCE = 2**20  # variables
+ENOUGH_FOR_STATISTICS = 10_000  # samples
 
 
 class Batch(NamedTuple):
@@ -71,6 +72,14 @@ class Samples:
         used = (items if mask is None else items[mask]).unique()
         return pool if len(used) == len(pool) else pool.index_select(0, used)
 
+    def label_statistics(self, task: Task) -> Tensor:
+        """The mean and deviation of each predicted parameter's real labels, `[2, parameters]`."""
+        index = torch.arange(0, len(self), math.ceil(len(self) / ENOUGH_FOR_STATISTICS))
+        labels, mask = self.labels_of(index), task.label_mask(self.known_of(index).get("mask"))
+        real = [labels[:, part] if mask is None else labels[mask] for part in task.parts.values()]
+        deviation, mean = torch.tensor([torch.std_mean(part, correction=0) for part in real]).T
+        return torch.stack([mean, torch.where(deviation > 0, deviation, 1.0)])
+
     def batch(self, task: Task, index: Tensor, weight: Tensor) -> Batch:
         assert self.solutions is not None
         if self.items is None:
@@ -97,7 +106,7 @@ class Samples:
         solved = []
         for index, true in self.parts(task):
             with naming_samples(index, split):
-                part = oracle.solve(true, **self.known_of(index))
+                part = oracle.solve(**task.named(true), **self.known_of(index))
             solved.append(part.bool() if ((part == 0) | (part == 1)).all() else part)
         self.solutions = torch.cat(solved)
 
@@ -123,9 +132,10 @@ class Samples:
         if not self.features.is_floating_point():
             self.features = self.features.float()
         if "mask" in self.known:
+            if len(task.predicted) > 1:
+                raise InputError("a mask can't be used where several parameters are predicted.")
             self.known["mask"] = self.known["mask"].bool()
-        if task.classes is not None:
-            self._check_classes(task, split)
+        self._check_labels(task, split)
         if not self.features.sum().isfinite():
             pool, items = self.pooled()
             faulty = ~pool.isfinite().reshape(len(pool), -1).all(dim=1)[items]
@@ -133,17 +143,21 @@ class Samples:
                 cause = f"item {item} has NaN or infinity among its features. Fill in or drop it."
                 raise InvalidSampleError(sample, cause, f"the {split} split")
 
-    def _check_classes(self, task: Task, split: str) -> None:
+    def _check_labels(self, task: Task, split: str) -> None:
         for index, _ in self.parts(task):
             labels, mask = self.labels_of(index), task.label_mask(self.known_of(index).get("mask"))
-            strange = ~torch.isin(labels, labels.new_tensor(task.classes))
-            if mask is not None:
-                strange &= mask
-            for row, position in strange.nonzero()[:1].tolist():
-                cause = (
-                    f"its label {labels[row, position]:g} is none of the classes {task.classes}."
+            if mask is not None and mask.shape != labels.shape:
+                raise InputError(f"the {split} split's mask and labels differ in width.")
+            faults = {"not finite. Fill in or drop it": ~labels.isfinite()}
+            if task.classes is not None:
+                strange = ~torch.isin(labels, labels.new_tensor(task.classes))
+                faults[f"none of the classes {task.classes}"] = (
+                    strange if mask is None else strange & mask
                 )
-                raise InvalidSampleError(int(index[row]), cause, f"the {split} split")
+            for fault, found in faults.items():
+                for row, item in found.nonzero()[:1].tolist():
+                    cause = f"label {item} is {labels[row, item]:g}, which is {fault}."
+                    raise InvalidSampleError(int(index[row]), cause, f"the {split} split")
 
 
 def naming_samples(index: Tensor, split: str) -> AbstractContextManager[None]:

@@ -29,6 +29,7 @@ def spo_plus(
         >>> spo_plus([[1, 2, 3]], [[3, 2, 1]], oracle).tolist()
         [6.0]
     """
+    oracle.require_objective("spo_plus")
     if solution is None:
         predicted, true = matched(oracle, predicted=predicted, true=true)
         solution = oracle.solve(true, **known)

@@ -1,59 +1,117 @@
 """Regret: what deciding on a prediction loses against deciding on the truth."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pno_lightning.errors import SolverError
+from pno_lightning.errors import InputError, SolverError
 from pno_lightning.losses.inputs import matched
 from pno_lightning.oracles import Oracle
+from pno_lightning.problems.base import to_array
+from pno_lightning.problems.plan import Outcome, Plan
+
+Named = Mapping[str, Any]
+
+
+class Score(NamedTuple):
+    """Each `[B]`, in float64 on the CPU."""
+
+    regret: Tensor
+    objective: Tensor  # of the corrected decision, with its penalty
+    optimum: Tensor
+    corrected: Tensor  # 1 where the decision needed correcting
 
 
 def regret(
-    predicted: Tensor, true: Tensor, oracle: Oracle, solution: Tensor | None = None, **known: Any
+    predicted: Tensor | Named,
+    true: Tensor | Named,
+    oracle: Oracle,
+    solution: Tensor | None = None,
+    **known: Any,
 ) -> Tensor:
     """`true·(x(true) − x(predicted))` when maximising: `[B]`, in float64, without gradient.
 
-    The arguments are those of `spo_plus`.
+    `predicted` and `true` are the problem's first parameter, or mappings from parameter names.
+    Where they hold a constraint's parameter this is Hu et al.'s correctional regret: an infeasible
+    decision is corrected first, and pays the penalty. The other arguments are those of `spo_plus`.
 
     Example:
         >>> import pno_lightning as pno
-        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
-        >>> regret([[1, 2, 3]], [[3, 2, 1]], oracle).tolist()
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=20, correction="remove_all"))
+        >>> regret([[1, 2, 3]], [[3, 2, 1]], oracle, capacity=1).tolist()
         [2.0]
+        >>> light, heavy = {"weights": [[5, 5, 5]]}, {"weights": [[10, 10, 10]]}
+        >>> regret(light, heavy, oracle, values=[[1, 2, 3]])
+        tensor([5.], dtype=torch.float64)
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    return score(oracle.solve(_precise(predicted), **known), true, oracle, solution, **known)
+    primary = oracle.problem.primary or oracle.problem.objective
+    guess, truth = (p if isinstance(p, Mapping) else {primary: p} for p in (predicted, true))
+    if guess.keys() != truth.keys() or not guess or guess.keys() & known.keys():
+        raise InputError(
+            f"predicted has {list(guess)} and true has {list(truth)}: they must name the same "
+            "parameters, and none that is also given by keyword."
+        )
+    first = next(iter(guess.values()))
+    guess, truth = ({name: to_array(name, v) for name, v in p.items()} for p in (guess, truth))
+    for name in guess:
+        if guess[name].shape != truth[name].shape:
+            raise InputError(
+                f"the predicted {name} has shape {list(guess[name].shape)}, but the true one "
+                f"{list(truth[name].shape)}. They must be the same."
+            )
+    lost = score(oracle.solve(**guess, **known), guess, truth, oracle, solution, **known).regret
+    return lost.to(first.device) if isinstance(first, Tensor) else lost
 
 
 def score(
-    decisions: Tensor, true: Tensor, oracle: Oracle, solution: Tensor | None = None, **known: Any
-) -> Tensor:
-    """The regret of given decisions, each of which is checked to be feasible."""
-    device = decisions.device
+    decisions: Tensor,
+    predicted: Named,
+    true: Named,
+    oracle: Oracle,
+    solution: Tensor | None = None,
+    **known: Any,
+) -> Score:
+    """Score the decisions that were made on `predicted`, each checked to be feasible."""
+    problem = oracle.problem
+    truth = oracle.parameters(**true, **known)[0]
     if solution is None:
-        solution = oracle.solve(_precise(true), **known)
-    batches = matched(oracle, decisions=decisions, true=true, solution=solution)
-    decisions, true, solution = map(_precise, batches)
+        solution = oracle.solve(**{name: to_array(name, v) for name, v in true.items()}, **known)
+    chosen, best = (
+        to_array("", x) for x in matched(oracle, decisions=decisions, solution=solution)
+    )
+    plan = Plan(problem, chosen, oracle.parameters(**predicted, **known)[0], truth)
+    # Only a predicted constraint excuses an infeasible decision.
+    excused = set(true) != {problem.objective}
+    outcome = (
+        plan.settle()
+        if excused
+        else Outcome(chosen, np.zeros(len(chosen)), np.ones(len(chosen), bool))
+    )
     _require(
-        oracle.is_feasible(decisions, **known),
+        oracle.is_feasible(outcome.corrected, **true, **known).numpy(),
         "its decision breaks a constraint. If a solver gave it, rescale the constraints.",
     )
-    lost = oracle.utility(true, solution - decisions)
-    rounding = 1e-9 * (true.abs() * (solution.abs() + decisions.abs())).sum(dim=1)
+    lost = plan.worth(best - outcome.corrected)
+    size = (np.abs(truth[problem.objective]) * (np.abs(best) + np.abs(outcome.corrected))).sum(
+        axis=1
+    )
     _require(
-        lost >= -rounding,
+        lost >= -1e-8 * size,
         "its regret is negative, so the solution taken as optimal is not. Check `solution`, "
         "and that the problem's own algorithm is exact.",
     )
-    return lost.clamp(min=0).to(device)
+    figures = (
+        lost.clip(min=0) + outcome.penalty,
+        problem.sign * (plan.worth(outcome.corrected) - outcome.penalty),
+        problem.sign * plan.worth(best),
+        1.0 * ~outcome.was_feasible,
+    )
+    return Score(*map(torch.from_numpy, figures))
 
 
-def _precise(batch: Tensor) -> Tensor:
-    return batch.detach().to(torch.float64)
-
-
-def _require(holds: Tensor, cause: str) -> None:
+def _require(holds: np.ndarray, cause: str) -> None:
     if not holds.all():
-        raise SolverError(int((~holds).nonzero()[0]), cause)
+        raise SolverError(int(holds.argmin()), cause)

@@ -1,5 +1,6 @@
 """What every method shares: prediction, evaluation and checkpoints."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -8,6 +9,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor
+from torch.nn import functional
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
@@ -30,6 +32,7 @@ class Method(LightningModule, Configurable):
         threads: The most threads to solve on; by default torch's number.
     """
 
+    predicts_constraints = False  # whether it can, besides objectives
     task: Task
     oracle: Oracle
 
@@ -55,12 +58,23 @@ class Method(LightningModule, Configurable):
         """The predicted parameter, `[B, n]`, from `[B, items, *feature_shape]`."""
         raise NotImplementedError
 
+    def check_features(self, features: Tensor) -> None:
+        if list(features.shape[2:]) != self.task.feature_shape:
+            shape = ", ".join(map(str, ["B", "items", *self.task.feature_shape]))
+            raise InputError(f"features have shape {list(features.shape)}; expected [{shape}].")
+
+    def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
+        """The value of the predicted parameter that the decision is made for."""
+        return self(features, known.get("mask"))
+
     def decide(self, features: Tensor, **known: Any) -> Tensor:
         """The decisions for new problem-samples; `known` goes to the oracle."""
         was_training = self.training
         try:
             with torch.no_grad():
-                return self.oracle.solve(self.eval()(features, known.get("mask")), **known)
+                return self.oracle.solve(
+                    **self.task.named(self.eval().plan_for(features, known)), **known
+                )
         finally:
             self.train(was_training)
 
@@ -85,10 +99,15 @@ class Method(LightningModule, Configurable):
             logger.log_hyperparams({"model": describe(self), "data": describe(data)})
 
     def _take_task(self, task: Task) -> None:
-        if task.predicts != task.problem.objective:
+        if task.predicts_constraint and not self.predicts_constraints:
             raise InputError(
-                f"{type(self).__name__} predicts the objective ({task.problem.objective}), "
-                f"but the data asks it to predict {task.predicts}."
+                f"{type(self).__name__} predicts the objective only, but the data asks for "
+                f"{' and '.join(task.predicted)}. Use BranchAndLearnCorrection, Hedged, "
+                "ScoreFunction, TwoStage or Regressor."
+            )
+        if task.predicts_constraint and not task.problem.has_correction:
+            raise InputError(
+                f"to predict a constraint, {type(task.problem).__name__} must define correct()."
             )
         if hasattr(self, "task"):
             _refuse_other_inputs(self.task, task)
@@ -123,22 +142,26 @@ class Method(LightningModule, Configurable):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Columns:
         prediction, decision = self._predict_and_decide(batch, "test")
+        # Items beyond the decision's, such as a cover's edges, have no decision.
+        decision = functional.pad(
+            decision, (0, prediction.shape[1] - decision.shape[1]), value=math.nan
+        )
         present = batch.known.get("mask", torch.ones_like(decision, dtype=torch.bool)).cpu()
         columns = {"index": batch.index.cpu(), "prediction": prediction, "decision": decision}
         return columns | {"mask": present}
 
     def score_batch(self, batch: Batch, split: str) -> Columns:
         """Figures with one row a sample, whose means are reported."""
-        _, decision = self._predict_and_decide(batch, split)
-        true, solution = batch.true.cpu(), batch.solution.cpu()
+        prediction, decision = self._predict_and_decide(batch, split)
+        truth = batch.true, batch.solution, batch.known
         with naming_samples(batch.index, split):
-            columns = score_decisions(decision, true, solution, self.oracle, batch.known)
+            columns = score_decisions(self.task, self.oracle, decision, prediction, *truth)
         return columns | {"index": batch.index.cpu()}
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
-        prediction = self(batch.features, batch.known.get("mask")).cpu().double()
         with naming_samples(batch.index, split):
-            return prediction, self.oracle.solve(prediction, **batch.known)
+            prediction = self.plan_for(batch.features, batch.known).cpu().double()
+            return prediction, self.oracle.solve(**self.task.named(prediction), **batch.known)
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")
@@ -205,7 +228,7 @@ def _is_default(callback: Callback) -> bool:
 
 
 def _refuse_other_inputs(fitted: Task, task: Task) -> None:
-    for name in ("feature_shape", "classes", "pairing", "scaling"):
+    for name in ("feature_shape", "classes", "pairing", "scaling", "predicted"):
         if getattr(fitted, name) != getattr(task, name):
             raise InputError(
                 f"the model was built for data with {name} {getattr(fitted, name)}, "
@@ -215,7 +238,10 @@ def _refuse_other_inputs(fitted: Task, task: Task) -> None:
 
 def _refuse_other_weights(stored: dict[str, Tensor], needed: dict[str, Tensor]) -> None:
     for name in sorted(stored.keys() | needed.keys()):
-        shapes = [list(held[name].shape) if name in held else "absent" for held in (stored, needed)]
+        shapes = [
+            list(getattr(held[name], "shape", [])) if name in held else "absent"
+            for held in (stored, needed)
+        ]
         if shapes[0] != shapes[1]:
             raise CheckpointError(
                 f"the checkpoint doesn't fit this model: {name} is {shapes[0]} there and "

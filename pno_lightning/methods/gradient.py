@@ -24,7 +24,11 @@ from pno_lightning.predictors import (
     Wrapped,
 )
 
-HEADS: dict[str, type[Head]] = {"linear": LinearHead, "sigmoid": SigmoidHead, "gumbel": GumbelHead}
+HEADS: dict[str, type[Head]] = {
+    "linear": LinearHead,
+    "sigmoid": SigmoidHead,
+    "gumbel": GumbelHead,
+}
 
 
 class GradientMethod(Method):
@@ -81,25 +85,30 @@ class GradientMethod(Method):
 
     def build(self, task: Task) -> None:
         self.head = self.make_head(task)
-        self.predictor.prepare(task, self.head.outputs)
+        self.predictor.prepare(task, self.head.outputs * len(task.parts))
 
     def fit_statistics(self, data: ProblemData) -> None:
+        if isinstance(self.predictor, Wrapped):  # it may be trained already: leave its scales alone
+            return
         self.predictor.fit_statistics(data.samples("train").item_features(self.task))
+        if isinstance(self.head, LinearHead):
+            self.head.statistics.copy_(data.samples("train").label_statistics(self.task))
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.task.combine(self.head(self.outputs(features, mask)))
 
     def outputs(self, features: Tensor, mask: Tensor | None) -> Tensor:
         """The predictor's outputs, in single precision at least."""
-        if list(features.shape[2:]) != self.task.feature_shape:
-            shape = ", ".join(map(str, ["B", "items", *self.task.feature_shape]))
-            raise InputError(f"features have shape {list(features.shape)}; expected [{shape}].")
-        outputs = self.predictor(features, mask)
-        if outputs.dim() != 3 or outputs.shape[2] != self.head.outputs:
+        self.check_features(features)
+        outputs, parts = self.predictor(features, mask), self.task.parts.values()
+        if outputs.dim() != 3 or outputs.shape[2] != self.head.outputs * len(parts):
             raise InputError(
                 f"the predictor returned shape {list(outputs.shape)}; "
-                f"expected [B, labels, {self.head.outputs}]."
+                f"expected [B, labels, {self.head.outputs * len(parts)}]."
             )
+        if len(parts) > 1:  # each parameter has outputs of its own
+            own = outputs.chunk(len(parts), dim=2)
+            outputs = torch.cat([o[:, items] for o, items in zip(own, parts, strict=True)], dim=1)
         return outputs if outputs.dtype == torch.float64 else outputs.float()
 
     def prediction_loss(self, batch: Batch) -> Tensor:

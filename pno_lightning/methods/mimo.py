@@ -36,6 +36,7 @@ class MIMODeepSets(TwoStage, SPOPlus, QPTL):
         super().__init__(predictor=DeepSets(hidden, dropout), **kwargs)
         require_choice("loss", loss, TRAINED_AS)
         self.trained_as = TRAINED_AS[loss]
+        self.predicts_constraints = self.trained_as.predicts_constraints
         for other in {TwoStage, QPTL} - {self.trained_as}:
             for name, setting in inspect.signature(other).parameters.items():
                 if name in kwargs and kwargs[name] != setting.default:

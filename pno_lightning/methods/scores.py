@@ -9,18 +9,26 @@ from torch import Tensor
 from pno_lightning.data import ProblemData
 from pno_lightning.losses import score
 from pno_lightning.oracles import Oracle
+from pno_lightning.predictors import Task
 
 Columns = dict[str, Tensor]  # each with one row a sample
 
 
 def score_decisions(
-    decisions: Tensor, true: Tensor, solution: Tensor, oracle: Oracle, known: dict[str, Tensor]
+    task: Task,
+    oracle: Oracle,
+    decisions: Tensor,
+    predicted: Tensor,
+    true: Tensor,
+    solution: Tensor,
+    known: dict[str, Tensor],
 ) -> Columns:
-    return {
-        "regret": score(decisions, true, oracle, solution, **known),
-        "objective": (true.double() * decisions).sum(dim=1),
-        "optimum": (true.double() * solution).sum(dim=1),
-    }
+    columns = score(
+        decisions, task.named(predicted), task.named(true), oracle, solution, **known
+    )._asdict()
+    if not task.predicts_constraint:
+        del columns["corrected"]
+    return columns
 
 
 def summarize(columns: Columns) -> dict[str, float]:
@@ -34,15 +42,22 @@ def summarize(columns: Columns) -> dict[str, float]:
 
 
 def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:
-    """The scores of deciding on random positive values."""
+    """The scores of deciding on random positive values, or for a constraint, on random labels."""
     samples, generator = data.solved(split), data.generator(f"random {split}")
     assert samples.solutions is not None
-    parts = []
+    parts, task = [], data.task
     for index, true in samples.parts(data.task):
         known = samples.known_of(index)
         guess = 1 - torch.rand(true.shape, generator=generator, dtype=torch.float64)
-        solution = samples.solutions[index].double()
-        parts.append(score_decisions(oracle.solve(guess, **known), true, solution, oracle, known))
+        if task.predicts_constraint:  # where the scale matters
+            real = known.get("mask", torch.ones_like(true, dtype=torch.bool))
+            for part in task.parts.values():
+                seen = true[:, part][real[:, part]]
+                guess[:, part] = seen[((1 - guess[:, part]) * len(seen)).long()]
+        decisions = oracle.solve(**task.named(guess), **known)
+        parts.append(
+            score_decisions(task, oracle, decisions, guess, true, samples.solutions[index], known)
+        )
     return summarize(join(parts))
 
 

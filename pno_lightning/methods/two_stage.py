@@ -26,6 +26,8 @@ class TwoStage(GradientMethod):
             `down`-sampling or `smote`.
     """
 
+    predicts_constraints = True
+
     def __init__(
         self,
         criterion: Criterion = "auto",

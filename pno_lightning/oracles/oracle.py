@@ -3,6 +3,7 @@
 import functools
 import logging
 import time
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -21,7 +22,7 @@ from pno_lightning.errors import (
 from pno_lightning.oracles import solver
 from pno_lightning.oracles.inputs import Constraints, as_batch, as_mask
 from pno_lightning.oracles.threads import Spreader
-from pno_lightning.problems.base import Problem
+from pno_lightning.problems.base import Parameters, Problem, to_array
 from pno_lightning.problems.projection import project, project_backward
 
 Backend = Literal["auto", "native", "gurobi", "highs"]
@@ -54,16 +55,16 @@ class Oracle:
         self._fixed: dict[int, Constraints] = {}
         self._refused_by_gurobi: set[tuple[int, bool]] = set()
 
-    def solve(self, values: Any, mask: Any = None, **parameters: Any) -> Tensor:
+    def solve(self, values: Any = None, mask: Any = None, **parameters: Any) -> Tensor:
         """An optimal decision for each row of `values`, on its device and without gradient.
 
         Args:
-            values: Objective coefficients, `[B, n]`.
+            values: Objective coefficients, `[B, n]`; for a flow, the capacities.
             mask: `[B, n]`; a variable marked False is absent from its sample, and comes back 0.
             parameters: Any other parameter of the problem by name, batch first.
         """
         start = time.perf_counter()
-        gains = self._gains(values).detach()
+        gains = self._gains(self._objective(values, parameters)).detach()
         mask = as_mask(mask, gains)
         decisions = None
         if self._native and not parameters:
@@ -87,7 +88,8 @@ class Oracle:
         for name, value in {"gamma": gamma, **parameters}.items():
             if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
                 raise InputError(f"no gradient flows to {name}, only to the objective: detach it.")
-        gains = self._gains(values)
+        self.require_objective("solve_regularized")
+        gains = self._gains(self._objective(values, parameters))
         constraints = self._constraints(gains, as_mask(mask, gains), parameters)
         return _Regularized.apply(gains, float(gamma), constraints, self)
 
@@ -99,12 +101,67 @@ class Oracle:
     def is_feasible(self, decisions: Any, mask: Any = None, **parameters: Any) -> Tensor:
         """Whether each row of `decisions` meets its sample's constraints."""
         batch = as_batch("decisions", decisions, self.problem.size)
+        parameters.pop(self.problem.objective, None)
         formulation = self._constraints(batch, as_mask(mask, batch), parameters).formulation
         return torch.from_numpy(formulation.admits(_to_numpy(batch))).to(batch.device)
 
-    def _gains(self, values: Any) -> Tensor:
-        batch = as_batch(self.problem.objective, values, self.problem.size)
-        return batch if self.problem.sign > 0 else -batch
+    def parameters(self, mask: Any = None, **given: Any) -> tuple[Parameters, np.ndarray]:
+        """Every parameter, checked, arranged and with a row for each sample, and the mask."""
+        objective = self._objective(None, given)
+        constraints = self._constraints(objective, as_mask(mask, objective), given)
+        arrays = constraints.parameters | {self.problem.objective: _to_numpy(objective)}
+        count = len(objective)
+        return {
+            k: v if len(v) == count else v.repeat(count, 0) for k, v in arrays.items()
+        }, constraints.mask
+
+    def solve_arranged(self, parameters: Parameters, mask: np.ndarray) -> np.ndarray:
+        """`solve` on what `parameters` returned, or on finite arrays of that form, unchecked."""
+        start = time.perf_counter()
+        others = dict(parameters)
+        gains = self.problem.sign * others.pop(self.problem.objective)
+        decisions = self._solve(gains, None, Constraints(self.problem, others, mask))
+        self.seconds += time.perf_counter() - start
+        return decisions
+
+    def spread(self, kind: str, job: Callable[[slice], np.ndarray], samples: int) -> np.ndarray:
+        """Run other solving work on this oracle's threads and clock."""
+        start = time.perf_counter()
+        result = self._spreader.run(kind, job, samples)
+        self.seconds += time.perf_counter() - start
+        return result
+
+    def require_objective(self, who: str) -> None:
+        if self.problem.primary:
+            raise InputError(
+                f"{who} needs a predicted objective, but {type(self.problem).__name__} takes "
+                f"{self.problem.primary}, which is a constraint. Use regret or ScoreFunction."
+            )
+
+    def _objective(self, positional: Any, parameters: dict[str, Any]) -> Tensor:
+        """The objective's coefficients. Leaves just the constraints' in `parameters`."""
+        problem, first = self.problem, self.problem.primary or self.problem.objective
+        if positional is not None:
+            if first in parameters:
+                raise InputError(f"{first} is given twice, by position and by name.")
+            parameters[first] = positional
+        given = parameters.pop(problem.objective, None)
+        if given is not None and problem.primary:
+            raise InputError(f"{type(problem).__name__}'s {problem.objective} is fixed.")
+        if given is not None:
+            return as_batch(problem.objective, given, problem.size)
+        if problem.fixed_objective is None or (problem.primary and first not in parameters):
+            raise InputError(f"{type(problem).__name__} needs {first}, as `[B, n]`.")
+        fixed = as_batch(problem.objective, problem.fixed_objective, problem.size)
+        if problem.primary:  # it sets the result's device and precision
+            model = as_batch(first, parameters[first], problem.size)
+            return fixed.to(model).expand(len(model), -1)
+        rows = [len(np.atleast_1d(to_array(name, value))) for name, value in parameters.items()]
+        device = next((v.device for v in parameters.values() if isinstance(v, Tensor)), None)
+        return fixed.to(device).expand(max(rows, default=1), -1)
+
+    def _gains(self, objective: Tensor) -> Tensor:
+        return objective if self.problem.sign > 0 else -objective
 
     def _constraints(
         self, batch: Tensor, mask: Tensor | None, given: dict[str, Any]
@@ -154,7 +211,8 @@ class Oracle:
     ) -> np.ndarray:
         def run(kind: type[solver.Model]) -> np.ndarray:
             if gamma is None:
-                return solver.solve(kind, gains, constraints.formulation)
+                unique = gains if self.problem.tie_break is None else gains + self.problem.tie_break
+                return solver.solve(kind, unique, constraints.formulation)
             return solver.solve_regularized(kind, gains, gamma, constraints.formulation)
 
         model = gains.shape[1], gamma is None

@@ -90,7 +90,7 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
             with renumbering(group):
                 decisions[group] = solve(kind, gains[group], formulation.select(group))
         return decisions
-    f = formulation.for_solvers
+    f, unit = formulation.for_solvers.resized()
     gains = gains * (f.lower != f.upper)
     exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
     costs = np.ldexp(-gains, GAIN_BITS - exponents)
@@ -108,7 +108,7 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
     # Among huge weights, rounding a nearly whole variable can break a row.
     if model.is_mip and not (fits := f.admits(decisions)).all():
         raise _failure(kind, "its answer breaks a constraint once rounded", int(fits.argmin()))
-    return decisions
+    return decisions * unit
 
 
 def solve_regularized(

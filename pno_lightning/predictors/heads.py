@@ -22,13 +22,33 @@ class Head(nn.Module):
 
 
 class LinearHead(Head):
-    """The output as it is, under squared error."""
+    """The output in units of the training labels' deviation from their mean, under squared error.
+
+    A fresh network thus starts near the mean. Far from it, training can take thousands of steps,
+    and with all values below zero nothing is chosen and QPTL has no gradient at all.
+    """
+
+    statistics: Tensor  # [2, parameters]
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.task = task
+        self.register_buffer("statistics", torch.tensor([[0.0], [1.0]]).repeat(1, len(task.parts)))
 
     def forward(self, outputs: Tensor) -> Tensor:
-        return outputs[..., 0]
+        mean, deviation = by_label(self.statistics, self.task)
+        return mean + deviation * outputs[..., 0]
 
     def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
-        return (outputs[..., 0] - labels).square()
+        return ((self(outputs) - labels) / by_label(self.statistics, self.task)[1]).square()
+
+
+def by_label(figures: Tensor, task: Task) -> Tensor:
+    """From one column a predicted parameter to one a label, or one for all."""
+    if len(task.parts) == 1:
+        return figures
+    widths = torch.tensor([part.stop - part.start for part in task.parts.values()])
+    return figures.repeat_interleave(widths.to(figures.device), dim=-1)
 
 
 class SigmoidHead(Head):

@@ -1,7 +1,8 @@
 """What is to be predicted, from what, for which problem."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from itertools import accumulate
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -26,7 +27,8 @@ class Task(Configurable):
             each node is predicted and an edge is worth the product; with `concatenate` each
             edge is predicted from both of its nodes.
         scaling: Standardise `each` feature alone, all `together` (as for pixels), or `none`.
-        predicts: The parameter to predict; by default the objective.
+        predicts: The parameter to predict; by default the problem's first. Of several, each
+            has its own items, in this order.
     """
 
     problem: Problem
@@ -34,7 +36,7 @@ class Task(Configurable):
     classes: list[float] | None = None
     pairing: Pairing = "none"
     scaling: Scaling = "each"
-    predicts: str | None = None
+    predicts: str | list[str] | None = None
 
     def __post_init__(self) -> None:
         require_choice("pairing", self.pairing, get_args(Pairing))
@@ -44,7 +46,34 @@ class Task(Configurable):
         if self.classes is not None and list(self.classes) != sorted(set(self.classes)):
             raise InputError(f"classes must be distinct and ascending, not {self.classes}.")
         self.feature_shape = list(self.feature_shape)
-        self.predicts = self.predicts or self.problem.objective
+        for name in self.predicted:
+            require_choice(
+                "parameter", name, [self.problem.objective, *self.problem.parameter_names]
+            )
+
+    @property
+    def predicted(self) -> list[str]:
+        names = self.predicts or self.problem.primary or self.problem.objective
+        return [names] if isinstance(names, str) else list(names)
+
+    @property
+    def predicts_constraint(self) -> bool:
+        return self.predicted != [self.problem.objective]
+
+    @property
+    def parts(self) -> dict[str, slice]:
+        """Each predicted parameter's place among a sample's labels."""
+        if len(names := self.predicted) == 1:
+            return {names[0]: slice(None)}
+        widths = [self.problem.width(name) for name in names]
+        if None in widths:
+            raise InputError(f"to predict {' and '.join(names)} together, give the problem a size.")
+        ends = list(accumulate(filter(None, widths), initial=0))
+        return dict(zip(names, map(slice, ends, ends[1:]), strict=True))
+
+    def named(self, values: Any) -> dict[str, Any]:
+        """`[B, n]` predicted or true values as the oracle's keywords."""
+        return {name: values[:, part] for name, part in self.parts.items()}
 
     def sides(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
         """Both sides of `[B, left + right, ...]`, or of lone edges `[B, 2, ...]`."""

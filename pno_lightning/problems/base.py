@@ -1,6 +1,6 @@
 """What every optimisation problem has in common."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -9,6 +9,8 @@ from torch import Tensor
 
 from pno_lightning.errors import InputError, InvalidSampleError, require_choice
 from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.lines import Cuts, Line, envelope_cuts
+from pno_lightning.problems.plan import Plan
 from pno_lightning.spec import Configurable
 
 # Constraint parameters by name: float64, batch first, with one row where all samples share it.
@@ -19,25 +21,52 @@ class Problem(Configurable):
     """A linear objective over a feasible set that named parameters describe.
 
     A parameter is fixed in the constructor, or given to the oracle by name for each sample. A
-    subclass defines `formulation`, and may add an exact algorithm of its own as `solve`.
+    subclass defines `formulation`, and may add an exact algorithm of its own as `solve`. For
+    a constraint's parameter to be predicted, it also defines `correct`.
 
     Args:
         size: The number of decision variables, or None where the values' width decides.
-        fixed: Each constraint parameter, with its value, or None if it must be given later.
+        fixed: Each parameter, with its value, or None if it must be given later.
     """
 
     sense: ClassVar[Literal["max", "min"]] = "max"
     objective: ClassVar[str] = "values"  # the name of the objective's parameter
+    primary: ClassVar[str | None] = None  # the oracle's positional argument, if not the objective
+    optional: ClassVar[tuple[str, ...]] = ()  # parameters that may be left out
+    corrects_from_prediction: ClassVar[bool] = (
+        False  # whether equal decisions may be corrected differently
+    )
+
+    tie_break: np.ndarray | None = None  # small gains, added so that the optimum is unique
+    own_correction: Callable[[Plan], np.ndarray] | None = None
+    own_penalty: Callable[[Plan, np.ndarray], np.ndarray] | None = None
 
     def __init__(self, size: int | None = None, **fixed: Any) -> None:
         self.size = size
-        self.parameter_names = tuple(fixed)
+        self.parameter_names = tuple(name for name in fixed if name != self.objective)
         self.fixed: Parameters = {}
         for name, value in fixed.items():
             if value is not None:
                 self.fixed[name] = to_array(name, value)[None].copy()
                 if not np.isfinite(self.fixed[name]).all():
                     raise InputError(f"{name} must be finite, but contains NaN or infinity.")
+        self.fixed_objective = self.fixed.pop(self.objective, None)
+
+    def use(self, correction: Any, penalty: Any) -> None:
+        """Take the user's own correction and penalty, if any. A name stands for a built-in."""
+        for name, given in {"correction": correction, "penalty": penalty}.items():
+            if not (
+                given is None
+                or callable(given)
+                or (name == "correction" and isinstance(given, str))
+            ):
+                raise InputError(f"{name} must be a function or a {name.title()}, not {given!r}.")
+        self.own_correction = correction if callable(correction) else None
+        self.own_penalty = penalty
+
+    def width(self, name: str) -> int | None:
+        """How many numbers a sample has of that parameter, where several are predicted together."""
+        return self.size
 
     @property
     def sign(self) -> int:
@@ -64,12 +93,53 @@ class Problem(Configurable):
     def has_kernel(self) -> bool:
         return type(self).solve is not Problem.solve
 
+    def fits(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """Whether each decision is feasible. A subclass may know a faster way."""
+        return self.formulation(decisions.shape[1], parameters).admits(decisions)
+
+    def correct(self, plan: Plan) -> np.ndarray:
+        """Feasible decisions in place of the plan's, all of which are infeasible."""
+        raise InputError(f"{type(self).__name__} defines no correction for an infeasible decision.")
+
+    @property
+    def has_correction(self) -> bool:
+        return self.own_correction is not None or type(self).correct is not Problem.correct
+
+    def penalize(self, plan: Plan, corrected: np.ndarray) -> np.ndarray:
+        return np.zeros(len(corrected))
+
+    def face_value(self, plan: Plan) -> np.ndarray:
+        """What Branch & Learn takes a plan to be worth, feasible or not."""
+        return plan.worth(plan.decisions)
+
+    def cuts(self, line: Line) -> Cuts:
+        """For Branch & Learn: every place along the line at which a decision may change."""
+        if line.name != self.objective:
+            raise InputError(
+                f"Branch & Learn can't follow {type(self).__name__}'s {line.name}, for which it "
+                "defines no cuts(). Use ScoreFunction or Hedged."
+            )
+        return envelope_cuts(line, line.solve)
+
+    def pieces(self, line: Line, samples: slice, corrected: bool) -> np.ndarray:
+        """In place of `cuts`, where decisions move between them: rows (sample, start, a, b, c, d).
+
+        From that start on, the corrected or the face value is (a + b·t) / (c + d·t).
+        """
+        raise NotImplementedError
+
+    @property
+    def has_pieces(self) -> bool:
+        return type(self).pieces is not Problem.pieces
+
     def resolve(self, samples: int, size: int, given: Mapping[str, Any]) -> Parameters:
         """The fixed parameters, overlaid with those given for this batch."""
         parameters = dict(self.fixed)
         for name, value in given.items():
             require_choice(
-                f"{type(self).__name__} parameter", name, [*self.parameter_names, "mask"]
+                f"{type(self).__name__} parameter",
+                name,
+                [*self.parameter_names, self.objective, "mask"],
             )
             array = np.atleast_1d(to_array(name, value))
             if len(array) not in (1, samples):
@@ -77,11 +147,13 @@ class Problem(Configurable):
                     f"{name} has shape {list(array.shape)}, but parameters given by name are "
                     f"batch first: expected {samples} rows, or 1 for all samples."
                 )
-            finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
-            if not finite.all():
+            if not np.isfinite(array).all():
+                finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
                 raise InvalidSampleError(int(finite.argmin()), f"NaN or infinity in {name}.")
             parameters[name] = array
-        if missing := [name for name in self.parameter_names if name not in parameters]:
+        if missing := [
+            name for name in self.parameter_names if name not in (*parameters, *self.optional)
+        ]:
             raise InputError(
                 f"{type(self).__name__} needs {' and '.join(missing)}: "
                 "give it to the constructor, or by name for each sample."

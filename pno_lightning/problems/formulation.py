@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -119,6 +120,21 @@ class Formulation:
         bits = np.frexp(self._row_maxima(np.abs(self.coefficients)))[1]
         whole = self._row_maxima(self.coefficients % 1) == 0
         return self._shifted(np.where(whole & (bits <= 20), 0, 11 - bits))
+
+    def resized(self) -> tuple[Formulation, np.ndarray]:
+        """With continuous variables in a unit that suits those tolerances, and that unit."""
+        if self.integer.any():
+            return self, np.ones((1, 1))
+        limits = [
+            np.abs(np.nan_to_num(a, posinf=0, neginf=0)) for a in (self.rhs, self.lower, self.upper)
+        ]
+        largest = functools.reduce(np.maximum, [a.max(axis=1, initial=0) for a in limits])
+        # Only into the band that solvers take well: one huge bound must not drown the others.
+        bits = np.frexp(largest)[1]
+        unit = np.ldexp(1.0, bits - bits.clip(10, 30))[:, None]
+        return replace(
+            self, rhs=self.rhs / unit, lower=self.lower / unit, upper=self.upper / unit
+        ), unit
 
     def _shifted(self, bits: np.ndarray) -> Formulation:
         coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, bits[:, self.rows]))

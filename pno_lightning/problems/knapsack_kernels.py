@@ -5,6 +5,7 @@ import numpy as np
 from pno_lightning.problems.jit import kernel
 
 ROUNDING = 1e-13  # 0.1 + 0.2 fits a capacity of 0.3
+FITS = 1e-12  # looser, so that no order of summing rejects what the algorithms chose
 MAX_TABLE_CELLS = 2**25
 MAX_SEARCH_NODES = 5_000_000
 
@@ -173,3 +174,25 @@ def _branch(
         for row in range(rows):
             room[depth, row] = room[depth - 1, row]
     return nodes
+
+
+@kernel
+def remove_until_fitting(
+    decisions: np.ndarray, rank: np.ndarray, weights: np.ndarray, capacity: np.ndarray
+) -> np.ndarray:
+    """Take out the chosen item of least rank, the earliest under ties, until the rest fit."""
+    for sample, chosen in enumerate(decisions):
+        while True:
+            fitting, first = True, -1
+            for row, limit in enumerate(capacity[sample]):
+                load = 0.0
+                for item in range(len(chosen)):
+                    load += weights[sample, row, item] * chosen[item]
+                fitting &= load <= limit + ROUNDING * abs(limit)
+            for item in range(len(chosen)):
+                if chosen[item] and (first < 0 or rank[sample, item] < rank[sample, first]):
+                    first = item
+            if fitting or first < 0:
+                break
+            chosen[first] = 0.0
+    return decisions

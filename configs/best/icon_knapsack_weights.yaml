@@ -1,0 +1,10 @@
+# Plans hedged over a forecast's cross-validated errors.
+data:
+  class_path: ICONKnapsack
+  init_args:
+    predict: weights
+    penalty_share: 0.1
+model:
+  class_path: Hedged
+  init_args:
+    kind: linear

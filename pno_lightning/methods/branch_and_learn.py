@@ -1,0 +1,183 @@
+"""Branch & Learn (Hu et al.): a linear model, fitted by exact coordinate descent on regret."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pno_lightning.data import ProblemData
+from pno_lightning.errors import renumbering, require_positive
+from pno_lightning.methods.direct import DirectMethod
+from pno_lightning.oracles.parametric import best_places, constant_pieces
+from pno_lightning.oracles.trials import Trials
+from pno_lightning.predictors import Task
+from pno_lightning.problems.lines import Line, Pieces
+
+REACH = 1e4  # a step may move the predictions by this many times the labels' size
+CHECKED_PLACES = 8
+AT_ONCE = 2**21  # items whose plans are held in memory together
+
+
+class BranchAndLearn(DirectMethod):
+    """Minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
+
+    Where only the objective is predicted, that is regret. Each predicted parameter has its own
+    coefficients and intercept. An epoch sweeps them all once, and training stops when a sweep
+    changes none.
+
+    Args:
+        ridge: The penalty of the ridge regression that the descent starts from.
+        tolerance: How closely a curved loss is followed, as a share of each sample's optimum.
+    """
+
+    corrects = False
+
+    def __init__(self, ridge: float = 1.0, tolerance: float = 1e-4, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        require_positive(ridge=ridge, tolerance=tolerance)
+        self.ridge, self.tolerance = ridge, tolerance
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        shape = len(task.predicted), int(np.prod(task.feature_shape)) + 1
+        self.fitted = {
+            "coefficients": np.zeros(shape),
+            "mean": np.zeros(shape),
+            "deviation": np.ones(shape),
+        }
+        self.steps_per_epoch = shape[0] * shape[1]
+
+    def fit_statistics(self, data: ProblemData) -> None:
+        features, labels, real = self.training_arrays(data)
+        for part, items in enumerate(self.task.parts.values()):
+            rows, targets = features[:, items][real[:, items]], labels[:, items][real[:, items]]
+            constant = np.ptp(rows, axis=0) == 0
+            self.fitted["mean"][part, 1:] = rows.mean(axis=0)
+            self.fitted["deviation"][part, 1:] = np.where(constant, np.inf, rows.std(axis=0))
+            design = self._design(rows, part)
+            penalty = np.diag([0.0] + [self.ridge] * rows.shape[1])
+            self.fitted["coefficients"][part] = np.linalg.solve(
+                design.T @ design + penalty, design.T @ targets
+            )
+
+    def _design(self, features: np.ndarray, part: int) -> np.ndarray:
+        """A column of ones, then the standardised features."""
+        columns = np.concatenate([np.ones((*features.shape[:-1], 1)), features], axis=-1)
+        return (columns - self.fitted["mean"][part]) / self.fitted["deviation"][part]
+
+    def _designs(self, features: np.ndarray) -> dict[str, np.ndarray]:
+        parts = enumerate(self.task.parts.items())
+        return {name: self._design(features[:, items], part) for part, (name, items) in parts}
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        designs = self._designs(self.rows(features)).values()
+        parts = map(_linear, designs, self.fitted["coefficients"])
+        return torch.from_numpy(np.concatenate(list(parts), axis=1))
+
+    def on_fit_start(self) -> None:
+        features, labels, _ = self.training_arrays(self.data)
+        true, known = self.task.named(labels), self.data.samples("train").known
+        self._trials = Trials(self.oracle, true, known)
+        self._everyone = np.arange(len(labels))
+        best = self._trials.plan(self._everyone, true)
+        self._optimum = best.worth(best.decisions)
+        self._label_size = {name: np.abs(values).mean() or 1.0 for name, values in true.items()}
+        self._training_designs = self._designs(features)
+        self._predicted = dict(
+            zip(
+                true,
+                map(_linear, self._training_designs.values(), self.fitted["coefficients"]),
+                strict=True,
+            )
+        )
+        self.training_loss = self.losses(self._everyone, self._predicted).mean()
+        self._idle_steps = 0
+
+    def losses(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
+        plan = self._trials.plan(samples, predicted)
+        with renumbering(samples):
+            value = plan.achieved() if self.corrects else plan.problem.face_value(plan)
+        return np.abs(self._optimum[samples] - value)
+
+    def fit_step(self, step: int) -> None:
+        part, column = divmod(step, self.fitted["coefficients"].shape[1])
+        name = self.task.predicted[part]
+        design, coefficients = self._training_designs[name], self.fitted["coefficients"][part]
+        self._idle_steps += 1
+        # After a whole round without a move, no coordinate can improve.
+        if self._idle_steps > self.steps_per_epoch or not design[..., column].any():
+            return
+        unit = self._label_size[name] / np.abs(design[..., column]).max()
+        line = self._line(name, design[..., column] * unit)
+        size = np.abs(self._optimum)
+        tolerance = self.tolerance * np.where(size > 0, size, size.mean() or 1.0)
+        places = best_places(self._pieces(line), line.reach, tolerance)
+        to_beat = self.training_loss - 1e-9 * size.mean()
+        for t, total in itertools.islice(places, CHECKED_PLACES):
+            if total / len(size) >= to_beat:
+                return
+            moved = coefficients + t * unit * (np.arange(len(coefficients)) == column)
+            predicted = self._predicted | {name: _linear(design, moved)}
+            # The oracle has the last word, so that neither a tie nor a chord can raise the loss.
+            if (loss := self.losses(self._everyone, predicted).mean()) < to_beat:
+                coefficients[:], self._predicted, self.training_loss = moved, predicted, loss
+                self._idle_steps = 0
+                return
+
+    def _line(self, name: str, slope: np.ndarray) -> Line:
+        base = self._predicted[name]
+        reach = REACH + 4 * np.abs(base).max() / self._label_size[name]
+
+        def solve(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
+            return self._trials.solve(samples, self._moved(line, samples, t))
+
+        line = Line(name, base, slope, reach, self._trials.true, solve)
+        return line
+
+    def _moved(self, line: Line, samples: np.ndarray, t: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: values[samples] for name, values in self._predicted.items()} | {
+            line.name: line.at(samples, t)
+        }
+
+    def _pieces(self, line: Line) -> Pieces:
+        """Each training sample's loss along the line."""
+        problem = self.task.problem
+        if not problem.has_pieces:
+
+            def loss(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
+                parts = np.array_split(np.arange(len(t)), 1 + line.base[0].size * len(t) // AT_ONCE)
+                return np.concatenate(
+                    [self.losses(samples[p], self._moved(line, samples[p], t[p])) for p in parts]
+                )
+
+            return constant_pieces(line, problem.cuts(line), loss)
+        table = self.oracle.spread(
+            "pieces", lambda part: problem.pieces(line, part, self.corrects), len(line.base)
+        )
+        sample, start, (a, b, c, d) = table[:, 0].astype(int), table[:, 1], table[:, 2:].T
+        optimum = self._optimum[sample]
+        lost = optimum * c - a
+        # A face value is constant on its piece, and may exceed the optimum.
+        ratio = np.stack([lost if self.corrects else np.abs(lost), optimum * d - b, c, d], axis=1)
+        return Pieces(sample, start, ratio)
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx == self.steps_per_epoch - 1 and self._idle_steps >= self.steps_per_epoch:
+            self.trainer.should_stop = True
+
+    def on_train_epoch_end(self) -> None:
+        super().on_train_epoch_end()
+        self.log_figure("train/loss", self.training_loss, prog_bar=True)
+
+
+class BranchAndLearnCorrection(BranchAndLearn):
+    """Branch & Learn on correctional regret: each plan is corrected, and pays its penalty."""
+
+    corrects = True
+
+
+def _linear(design: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Unlike a matrix product, this rounds equal rows equally in any batch, so ties stay ties."""
+    return (design * coefficients).sum(axis=-1)

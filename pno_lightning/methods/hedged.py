@@ -1,0 +1,126 @@
+"""Deciding for a spread of outcomes, rather than for one forecast."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pno_lightning.errors import InputError, require_positive
+from pno_lightning.methods.regressor import Regressor
+from pno_lightning.oracles.trials import Trials
+from pno_lightning.predictors.regressors import Arrays
+from pno_lightning.problems.plan import Plan
+
+FOLDS = 5
+AT_ONCE = 2**21  # items whose plans are held in memory together
+
+
+class Hedged(Regressor):
+    """Takes the plan with the best mean corrected value over scenarios around the forecast.
+
+    A scenario adds the errors that cross-validation made on one whole training sample, so items
+    err together as they did there. The candidates are the optimal plans for the forecast, and for
+    scenarios that are stretched and scaled. Its prediction is the winner's parameter.
+
+    Args:
+        scenarios: The most scenarios to judge each plan on.
+        candidates: The plans to choose from.
+        relative: Fit and perturb on a logarithmic scale, where errors grow with the value.
+    """
+
+    def __init__(
+        self, scenarios: int = 200, candidates: int = 100, relative: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        require_positive(scenarios=scenarios, candidates=candidates)
+        self.scenarios, self.candidates, self.relative = scenarios, candidates, relative
+
+    def fit_step(self, step: int) -> None:
+        features, labels, real = self.training_arrays(self.data)
+        if len(labels) < FOLDS:
+            raise InputError(
+                f"Hedged needs {FOLDS} training samples or more, to measure its errors."
+            )
+        unit = np.array(np.abs(labels[real]).mean() / 4 or 1.0)
+        targets = np.arcsinh(labels / unit) if self.relative else labels  # also for zero and below
+        errors = np.empty_like(targets)
+        for held_out in np.array_split(np.arange(len(labels)), FOLDS):
+            others = (np.delete(array, held_out, axis=0) for array in (features, targets, real))
+            errors[held_out] = targets[held_out] - self.forecast(
+                self.fit_arrays(*others), features[held_out]
+            )
+        generator = np.random.default_rng(int(torch.randint(2**31, ())))
+        # A padded item takes the error of some real one.
+        errors = np.where(real, errors, generator.choice(errors[real], errors.shape))
+        self.fitted = (
+            self.fit_arrays(features, targets, real)
+            | self._draws(errors, generator)
+            | {"unit": unit}
+        )
+        self.trainer.should_stop = True
+
+    def _draws(self, errors: np.ndarray, generator: np.random.Generator) -> Arrays:
+        """Drawn once, so that a sample's plan depends on nothing but its own features."""
+        count = self.candidates
+        stretched = generator.choice(errors, count) * generator.uniform(0, 1.5, (count, 1))
+        stretched += generator.normal(0, errors.std(), stretched.shape) * generator.uniform(
+            0, 1, (count, 1)
+        )
+        # Most stay near the forecast; a few are far too bold, for corrections that are cheap.
+        scales = np.exp(np.where(np.arange(count) % 4 == 3, 3.0, generator.normal(0, 0.2, count)))
+        stretched[0], scales[0] = 0, 1
+        return {
+            "errors": generator.permutation(errors)[: self.scenarios],
+            "stretched": stretched,
+            "scales": scales,
+        }
+
+    def _around(self, forecast: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """`[B, errors, n]` on the parameter's own scale. A wider sample takes the errors again."""
+        values = forecast[:, None] + errors[:, np.arange(forecast.shape[1]) % errors.shape[1]]
+        return np.sinh(values) * self.fitted["unit"] if self.relative else values
+
+    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The forecast, as the mean of the scenarios."""
+        forecast = super().forward(features, mask)
+        if not self.fitted:
+            return forecast
+        return torch.from_numpy(self._around(forecast.numpy(), self.fitted["errors"]).mean(axis=1))
+
+    def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
+        if (
+            not self.fitted or not self.task.predicts_constraint
+        ):  # a linear objective needs the mean only
+            return super().plan_for(features, known)
+        forecast = super().forward(features).numpy()
+        trials = Trials(self.oracle, self.task.named(forecast), known)
+        work = forecast.size * self.candidates * len(self.fitted["errors"])
+        parts = np.array_split(
+            np.arange(len(forecast)), min(math.ceil(work / AT_ONCE), len(forecast))
+        )
+        return torch.from_numpy(
+            np.concatenate([self._choose(trials, part, forecast[part]) for part in parts])
+        )
+
+    def _choose(self, trials: Trials, samples: np.ndarray, forecast: np.ndarray) -> np.ndarray:
+        options = self._around(forecast, self.fitted["stretched"]) * self.fitted["scales"][:, None]
+        scenarios = self._around(forecast, self.fitted["errors"])
+        options[:, 0] = scenarios.mean(axis=1)
+        owner = np.arange(len(samples)).repeat(options.shape[1])
+        plans = trials.plan(samples[owner], self.task.named(options.reshape(len(owner), -1)))
+        distinct = np.arange(len(owner))
+        if not plans.problem.corrects_from_prediction:
+            distinct = np.unique(
+                np.column_stack([owner, plans.decisions]), axis=0, return_index=True
+            )[1]
+        tried = plans.select(distinct.repeat(scenarios.shape[1]))
+        happening = self.task.named(scenarios[owner[distinct]].reshape(len(tried.decisions), -1))
+        true = tried.true | {
+            name: v.reshape(tried.true[name].shape) for name, v in happening.items()
+        }
+        achieved = Plan(tried.problem, tried.decisions, tried.predicted, true).achieved()
+        means = np.full(len(owner), -np.inf)
+        means[distinct] = achieved.reshape(len(distinct), -1).mean(axis=1)
+        return options[np.arange(len(samples)), means.reshape(len(samples), -1).argmax(axis=1)]
