@@ -82,6 +82,7 @@ EDGES = [(0, 1), (1, 2), (0, 2)]
     "text",
     [
         "0 1\n1 2\n0 2\n",
+        '"0","1"\n"1","2"\n"0","2"\n',
         "# a comment\n5\t7\t3.5\n7\t10\t1\n\n5\t10\t2",
         "\ufeffSource;Target\r\n0;1\r\n;\r\n1;2\r\n0;2\r\n",
         "My network, from A to B\n\nkm,to,from\n3,b,a\n4,c,b\n5,c,a\n",
@@ -99,6 +100,9 @@ def test_edge_lists_as_people_save_them(text):
         ("edges.csv", b"a,b\nb,c\n", "line 1: .*header line"),
         ("edges.csv", b"source,target\n0,1\n2\n", "line 3: an edge needs"),
         ("edges.csv", b"0 1\n1 1\n", "line 2: an edge needs"),
+        ("edges.csv", b"0,1,9\n,2,9\n", "line 2: expected two"),
+        ("edges.csv", b"0,1\n#REF!,2\n", "line 2: expected two"),
+        ("edges.csv", b"from,to\nOslo,b\nb,OSLO\n", "line 3: 'OSLO' and the earlier 'Oslo'"),
         ("edges.csv", b"", "no edges"),
         ("edges.csv", "source,target\nKöln,b".encode("cp1252"), "not UTF-8"),
         ("net.graphml", b"<graphml", "not readable GraphML"),

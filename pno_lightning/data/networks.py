@@ -1,6 +1,8 @@
 """Networks by name, or from the user's GraphML file or edge list."""
 
 import csv
+import re
+import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +11,7 @@ from pno_lightning.errors import InputError, require_choice
 
 SNDLIB = ("abilene", "pdh", "polska")
 END_NAMES = ({"source", "from", "tail", "u"}, {"target", "to", "head", "v"})
+SKIPPED = r"[\s,;]*|\s*#+(\s.*)?"  # empty rows and comments, but not a spreadsheet's #REF!
 MAX_BYTES = 10_000_000
 
 
@@ -119,11 +122,7 @@ def _read_edge_list(path: Path) -> list[list[str]]:
         raise InputError(
             f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
         ) from None
-    lines = [
-        line
-        for line in enumerate(text.splitlines(), 1)
-        if line[1].strip(" \t,;")[:1] not in ("", "#")
-    ]
+    lines = [line for line in enumerate(text.splitlines(), 1) if not re.fullmatch(SKIPPED, line[1])]
     for separator in "\t;,| ":
         rows = [(number, _cells(line, separator)) for number, line in lines]
         for place, (_, cells) in enumerate(rows):  # anything above a header is a title
@@ -134,7 +133,8 @@ def _read_edge_list(path: Path) -> list[list[str]]:
             if all(ends) and (separator != " " or len(cells) < 5):
                 return _pairs(path, rows[place + 1 :], ends[0][0], ends[1][0])
     # With no header, only numbers tell an edge from a title or from column names.
-    rows = [(number, line.replace(",", " ").replace(";", " ").split()) for number, line in lines]
+    separator = next((mark for mark in "\t;," if lines and mark in lines[0][1]), " ")
+    rows = [(number, _cells(line, separator)) for number, line in lines]
     for number, cells in rows:
         if not all(map(str.isdecimal, cells[:2])):
             raise InputError(
@@ -158,12 +158,20 @@ def _pairs(
     path: Path, rows: list[tuple[int, list[str]]], first: int, second: int
 ) -> list[list[str]]:
     pairs = []
+    spellings: dict[str, str] = {}
     for number, cells in rows:
         pair = [cells[column] if column < len(cells) else "" for column in (first, second)]
         if not all(pair) or pair[0] == pair[1]:
             raise InputError(
                 f"{path}, line {number}: an edge needs two different vertices, not {pair}."
             )
+        for name in pair:
+            plain = unicodedata.normalize("NFKC", name).casefold().strip(". ")
+            if (earlier := spellings.setdefault(plain, name)) != name:
+                raise InputError(
+                    f"{path}, line {number}: {name!r} and the earlier {earlier!r} look like one "
+                    "vertex. Spell it one way, or tell the two apart."
+                )
         pairs.append(pair)
     if not pairs:
         raise InputError(f"{path} has no edges.")
