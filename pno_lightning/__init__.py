@@ -23,6 +23,11 @@ _MODULES = {
         "BipartiteMatching",
         "MaxFlow",
         "VertexCover",
+        "ShortestPath",
+        "LinearProblem",
+        "ModelFile",
+        "FunctionProblem",
+        "from_pyepo",
         "Plan",
         "Correction",
         "Penalty",
@@ -40,6 +45,7 @@ _MODULES = {
         "ICONMaxFlow",
         "ICONVertexCover",
         "ICONKnapsack",
+        "Table",
     ],
     "methods": [
         "Method",
@@ -53,6 +59,7 @@ _MODULES = {
         "Regressor",
         "Hedged",
         "ScoreFunction",
+        "predict",
     ],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

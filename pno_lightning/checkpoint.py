@@ -10,6 +10,7 @@ from pno_lightning.spec import Spec, find_class, rebuild
 
 KEY = "pno_lightning"
 FORMAT = 1
+PARTS = "model", "task", "data", "split", "learned", "trainer", "scores"
 
 Base = TypeVar("Base")
 
@@ -44,6 +45,8 @@ def record_of(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
             f"{name} has format {record['format']}, and this release reads up to {FORMAT}. "
             "Upgrade pno_lightning."
         )
+    if missing := [part for part in PARTS if part not in record]:
+        raise CheckpointError(f"{name} is damaged: it has no {missing[0]!r}.")
     return record
 
 

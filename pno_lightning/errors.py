@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+NOT_APPLICABLE = 3  # the exit status of a NotApplicableError
+
 
 class PnoError(Exception):
     """Base of the library's errors."""
@@ -13,6 +15,10 @@ class PnoError(Exception):
 
 class InputError(PnoError, ValueError):
     """An argument or a setting is wrong."""
+
+
+class NotApplicableError(InputError):
+    """A method can't serve this kind of task."""
 
 
 class DataError(PnoError, OSError):
@@ -30,12 +36,15 @@ class LicenceError(PnoError, RuntimeError):
 class SampleError(PnoError):
     """A fault in one problem-sample."""
 
+    name = ""  # how the user knows the sample, where that is not by its number
+
     def __init__(self, sample: int, cause: str, place: str = "the batch") -> None:
         super().__init__(sample, cause, place)
         self.sample, self.cause, self.place = sample, cause, place
 
     def __str__(self) -> str:
-        return f"sample {self.sample} of {self.place} (counting from 0): {self.cause}"
+        numbered = f"sample {self.sample} of {self.place} (counting from 0)"
+        return f"{self.name or numbered}: {self.cause}"
 
 
 class InvalidSampleError(SampleError, InputError):
@@ -71,9 +80,11 @@ def renumbering(samples: Any, place: str | None = None) -> Iterator[None]:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence with the nearest known name, or with all of them."""
-    names = list(known)
-    near = difflib.get_close_matches(name, names, n=1)
-    return f"Did you mean {near[0]!r}?" if near else f"Choose from {', '.join(names)}."
+    names = {each.casefold(): each for each in known}
+    if near := difflib.get_close_matches(name.casefold(), names, n=1):
+        return f"Did you mean {names[near[0]]!r}?"
+    shown = list(names.values())
+    return f"Choose from {', '.join(shown[:30])}{', …' * (len(shown) > 30)}."
 
 
 def require_choice(name: str, value: str, choices: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import os
 import typing
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -30,15 +31,41 @@ class Configurable:
 
     def remember(self, **resolved: Any) -> None:
         """Store these in place of the arguments as given."""
-        args, kwargs = self._constructed_with
-        accepted = {name: value for name, value in resolved.items() if name in _defaults(self)}
-        self.__dict__["_constructed_with"] = args, kwargs | accepted
+        self.__dict__["_resolved"] = getattr(self, "_resolved", {}) | resolved
+
+    def describe_as(self, cls: type, arguments: dict[str, Any]) -> None:
+        """Be stored as another class, which needs less to be rebuilt."""
+        self.__dict__.update(_described_as=cls, _constructed_with=((), arguments))
+
+    def with_arguments(self, **changed: Any) -> Self:
+        return _class_of(self)(**_arguments(self) | changed)
+
+
+_functions: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def vouch_for(function: Any) -> None:
+    """Let checkpoints name this function, which the user has handed over in this process."""
+    if path := _function_path(function):
+        _functions[path] = function
+
+
+def _function_path(value: Any) -> str | None:
+    named = inspect.isfunction(value) and "<" not in value.__qualname__
+    return f"{value.__module__}.{value.__qualname__}" if named else None
+
+
+def _class_of(instance: object) -> type:
+    return getattr(instance, "_described_as", type(instance))
 
 
 def describe(value: Any) -> Any:
     """`value` as plain data. What can't be described is marked, and must be given on loading."""
     if isinstance(value, Configurable):
-        return {"class_path": class_path(type(value)), "init_args": describe(_arguments(value))}
+        return {
+            "class_path": class_path(_class_of(value)),
+            "init_args": describe(_arguments(value)),
+        }
     if hasattr(value, "tolist"):
         return value.tolist()
     if value is None or type(value) in (bool, int, float, str):
@@ -49,6 +76,8 @@ def describe(value: Any) -> Any:
         return {key: describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [describe(item) for item in value]
+    if path := _function_path(value):
+        return {UNSAVED: "function", "path": path}
     return {UNSAVED: type(value).__qualname__}
 
 
@@ -58,6 +87,8 @@ def rebuild(value: Any, **overrides: Any) -> Any:
         return [rebuild(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if UNSAVED in value and value.get("path") in _functions:
+        return _functions[value["path"]]
     _refuse_unsaved(value)
     if "class_path" not in value:
         return {key: rebuild(item) for key, item in value.items()}
@@ -87,31 +118,42 @@ def find_class(path: str) -> type:
     )
 
 
-def vet(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = False) -> None:
-    """Check that a config parser, which imports the names it meets, will meet no strange one.
+def vetted(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = False) -> Any:
+    """`value` for a config parser, which imports the names it meets, with no strange one in it.
 
-    Classes that the user vouches for through `is_trusted` are imported.
+    Classes and functions that the user vouches for through `is_trusted` may be imported.
     """
     if isinstance(value, str) and (not takes_text or "class_path" in value):
         raise CheckpointError(f"the checkpoint has the text {value!r} where none belongs.")
     if isinstance(value, list):
-        for item in value:
-            vet(item, is_trusted, takes_text)
-    elif isinstance(value, dict) and "class_path" in value:
-        path = value["class_path"]
-        if is_trusted(path):
-            importlib.import_module(path.rpartition(".")[0])
-        cls = find_class(path)
-        if set(value) != {"class_path", "init_args"}:
-            raise CheckpointError(f"the checkpoint's entry for {path} is malformed.")
-        for name, item in value["init_args"].items():
-            vet(item, is_trusted, _admits_text(_annotation(cls, name)))
-    elif isinstance(value, dict):
-        _refuse_unsaved(value)
-        vet(list(value.values()), is_trusted, takes_text)
+        return [vetted(item, is_trusted, takes_text) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if UNSAVED in value and is_trusted(str(value.get("path"))):
+        return value["path"]
+    _refuse_unsaved(value)
+    if "class_path" not in value:
+        return {key: vetted(item, is_trusted, takes_text) for key, item in value.items()}
+    path = value["class_path"]
+    if is_trusted(path):
+        importlib.import_module(path.rpartition(".")[0])
+    cls = find_class(path)
+    if set(value) != {"class_path", "init_args"}:
+        raise CheckpointError(f"the checkpoint's entry for {path} is malformed.")
+    arguments = {
+        name: vetted(item, is_trusted, _admits_text(_annotation(cls, name)))
+        for name, item in value["init_args"].items()
+    }
+    return {"class_path": path, "init_args": arguments}
 
 
 def _refuse_unsaved(value: dict[str, Any]) -> None:
+    if UNSAVED in value and "path" in value:
+        raise CheckpointError(
+            f"the checkpoint needs the function {value['path']}, and loading never imports one by "
+            f"itself. Name it on the command line (--data.problem.solve {value['path']}), or pass "
+            "problem= to load_from_checkpoint."
+        )
     if UNSAVED in value:
         raise CheckpointError(
             f"the run was given a {value[UNSAVED]} object, which a checkpoint can't rebuild. "
@@ -128,14 +170,12 @@ def subclasses(cls: type) -> Iterator[type]:
 
 def _arguments(instance: Configurable) -> dict[str, Any]:
     args, kwargs = instance._constructed_with
-    names = list(inspect.signature(type(instance).__init__).parameters)[1:]
+    cls: Any = _class_of(instance)
+    names = list(inspect.signature(cls.__init__).parameters)[1:]
     # With defaults written out, a later change of default can't alter a stored run.
-    return _defaults(instance) | dict(zip(names, args, strict=False)) | kwargs
-
-
-def _defaults(instance: object) -> dict[str, Any]:
-    kind: type = type(instance)
-    return _class_defaults(kind)
+    given = _class_defaults(cls) | dict(zip(names, args, strict=False)) | kwargs
+    resolved = getattr(instance, "_resolved", {})
+    return {name: resolved.get(name, value) for name, value in given.items()}
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from lightning.pytorch import Trainer
 
@@ -16,6 +17,10 @@ from pno_lightning.cli import main
 ROOT = Path(__file__).parent.parent
 QUIET = ["--trainer.enable_progress_bar=false", "--trainer.accelerator=cpu"]
 DIGITS = ["--data=MNISTKnapsack", "--data.source=digits", "--trainer.max_epochs=2"]
+EXPORTED = [getattr(pno, name) for name in pno.__all__]
+METHODS = [k for k in EXPORTED if isinstance(k, type) and issubclass(k, pno.Method)]
+METHODS = [kind for kind in METHODS if not kind.__name__.endswith("Method")]
+GRADIENT_METHODS = [kind for kind in METHODS if issubclass(kind, pno.GradientMethod)]
 
 
 class Linear(pno.Problem):
@@ -153,3 +158,32 @@ class Synthetic(pno.ProblemData):
                 known["mask"] = torch.rand(self.count, width, **options) < 0.9
             splits[split] = pno.Samples(features, labels, known=known)
         return pno.Task(problem, [2], predicts=predicts), splits
+
+
+def orders(days=25):
+    """Days of 4 to 8 orders, with a truck of their own."""
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(4, 9, days)
+    rows = sizes.sum()
+    frame = pd.DataFrame(
+        {
+            "day": pd.date_range("2025-01-01", periods=days).strftime("%Y-%m-%d").repeat(sizes),
+            "sku": [f"{number:03}" for size in sizes for number in range(size)],
+            "forecast": rng.uniform(10, 60, rows).round(2),
+            "region": rng.choice(["north", "south", "east"], rows),
+            "kg": rng.integers(5, 25, rows),
+            "truck_kg": rng.choice([30, 45], days).repeat(sizes),
+        }
+    )
+    return frame.assign(profit=(frame.forecast * rng.lognormal(0, 0.3, rows)).round(2))
+
+
+def table(source, **settings):
+    usual = {
+        "problem": pno.Knapsack(),
+        "instance": "day",
+        "item": "sku",
+        "predict": {"values": "profit"},
+        "known": {"weights": "kg", "capacity": "truck_kg"},
+    }
+    return pno.Table(source, **usual | settings)

@@ -61,14 +61,16 @@ def test_pieces_are_the_loss_everywhere_and_the_loss_never_rises(name, kind, see
     rng, history = np.random.default_rng(seed), []
 
     class Checked(kind):
-        def _pieces(self, line):
-            pieces = super()._pieces(line)
-            samples, t = rng.integers(len(line.base), size=400), np.sinh(rng.normal(0, 2, 400))
-            inside = (pieces.start <= t[:, None]) & (t[:, None] < pieces.ends(line.reach))
+        def _pieces(self, parameter, slope, reach, among):
+            pieces = super()._pieces(parameter, slope, reach, among)
+            samples, t = rng.integers(len(slope), size=400), np.sinh(rng.normal(0, 2, 400))
+            inside = (pieces.start <= t[:, None]) & (t[:, None] < pieces.ends(reach))
             a, b, c, d = pieces.ratio[
                 (inside & (pieces.sample == samples[:, None])).argmax(axis=1)
             ].T
-            expected = self.losses(samples, self._moved(line, samples, t))
+            moved = {key: values[samples] for key, values in self._predicted.items()}
+            moved[parameter] += t[:, None] * slope[samples]
+            expected = self.losses(samples, moved)
             np.testing.assert_allclose((a + b * t) / (c + d * t), expected, atol=1e-6)
             history.append(self.training_loss)
             return pieces

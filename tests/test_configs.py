@@ -85,6 +85,8 @@ def test_sweep(config, check):
 def test_study(config, check):
     """Enough runs to meet each level of each axis."""
     study, seen = Study.read(config), set()
+    if study.verdict:
+        pytest.skip("it needs a table, and runs in the tutorial's test")
     study.seeds = 1
     for run in study.runs([]):
         levels = {(axis, str(level)) for axis, level in run.levels.items() if axis != "noise"}

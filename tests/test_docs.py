@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").gl
     "code", [code for page in PAGES for code in code_blocks(page, "python")], ids=lambda _: ""
 )
 def test_python_example(code):
+    if "from pyepo" in code:
+        pytest.importorskip("pyepo")
+    shutil.copytree(ROOT / "examples", "examples")
     exec(code, {"__name__": __name__})
 
 
@@ -30,3 +34,19 @@ def test_new_method_is_short_and_runs_through_the_command_line():
     unnamed = python("-m", "pno_lightning", *test[1:-2])
     assert unnamed.returncode == 1
     assert "--model hinge.Hinge" in unnamed.stderr
+
+
+def test_tutorial():
+    for folder in ("examples", "configs"):
+        shutil.copytree(ROOT / folder, folder)
+    assert code_blocks("docs/tutorial.md", "yaml") == [Path("examples/orders.yaml").read_text()]
+    for block in code_blocks("docs/tutorial.md", "bash"):
+        program, *args = shlex.split(block)
+        brief = ["--seeds=1", "--trainer.max_epochs=3"] if args[0] == "study" else []
+        result = python(*(["-m", "pno_lightning"] if program == "pno" else []), *args, *brief)
+        assert result.returncode == 0, result.stderr
+    assert "Best on validation data" in result.stdout
+    assert json.loads(Path("runs/Table-SPOPlus-1/test.json").read_text())["test/quality"] > 0.95
+    decided = Path("decisions.csv").read_text().splitlines()
+    assert [row.rsplit(",", 2)[0] for row in decided] == Path("tomorrow.csv").read_text().split()
+    assert {row[-1] for row in decided[1:]} == {"0", "1"}

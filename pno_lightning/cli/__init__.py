@@ -1,11 +1,12 @@
 """The `pno` command."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pno_lightning.errors import PnoError
+from pno_lightning.errors import NOT_APPLICABLE, NotApplicableError, PnoError
 
 
 def main(args: list[str] | None = None) -> None:
@@ -29,6 +30,10 @@ def short_errors() -> Iterator[None]:
     """End an error that the user can act on in a message, not a traceback."""
     try:
         yield
-    except PnoError as error:
-        print(f"pno: error: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
+    except Exception as error:
+        # A spawned process sends its error back as the text of a traceback.
+        sent = re.search(r"^pno_lightning\.errors\.\w+: (.*)", str(error), re.MULTILINE | re.DOTALL)
+        if not (sent or isinstance(error, PnoError)):
+            raise
+        print(f"pno: error: {sent[1].strip() if sent else error}", file=sys.stderr)
+        raise SystemExit(NOT_APPLICABLE if isinstance(error, NotApplicableError) else 1) from None

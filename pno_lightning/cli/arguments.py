@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import difflib
 import inspect
-import json
 import re
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 import pno_lightning
 from pno_lightning.checkpoint import read_record
-from pno_lightning.spec import Configurable, subclasses, vet
+from pno_lightning.spec import Configurable, subclasses, vetted
 
 BOILERPLATE = "Does not validate|Subtypes:|Errors:|Given value|Expected a (<class 'None|path but)"
 REWORDING = {
@@ -42,11 +41,10 @@ def with_checkpoint_defaults(args: list[str]) -> list[str]:
         return args
     record = read_record(path)
     named = set(re.findall(r"[\w.]+", " ".join([*args, *map(str, configs)])))
-    stored = {"model": record["model"], "data": record["data"]}
-    vet(stored, named.__contains__)
+    stored = vetted({"model": record["model"], "data": record["data"]}, named.__contains__)
     if args[0] == "fit":
         stored["trainer"] = plain_settings(record["trainer"])
-    return [args[0], "--config", json.dumps(stored), *args[1:]]
+    return [args[0], "--config", yaml.safe_dump(stored, sort_keys=False), *args[1:]]
 
 
 def plain_settings(trainer: dict[str, Any]) -> dict[str, Any]:

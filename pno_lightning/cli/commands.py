@@ -22,7 +22,6 @@ from pno_lightning.errors import InputError, PnoError
 from pno_lightning.files import new_folder
 from pno_lightning.methods import Method
 from pno_lightning.methods.callbacks import run_checkpoints
-from pno_lightning.methods.scores import gather, random_scores
 
 DESCRIPTION = "Predict-and-optimize. For a grid of runs, see `pno study --help`."
 TRAINER_DEFAULTS = {
@@ -122,6 +121,8 @@ class Commands(LightningCLI):
         except (ValueError, MisconfigurationException) as error:
             raise InputError(str(_innermost(error))) from None
         self.model.trainer_settings = plain_settings(self._resolved["trainer"])
+        if self.settings.ckpt_path:
+            self.datamodule.adopt(read_record(self.settings.ckpt_path)["learned"])
         tracking.start_wandb(self._loggers, self._resolved)
 
     def _start_run(self) -> Path:
@@ -155,6 +156,8 @@ class Commands(LightningCLI):
         has_bar = any(isinstance(callback, ProgressBar) for callback in chosen)
         if config["enable_progress_bar"] is not False and not has_bar:
             callbacks.append(TQDMProgressBar(refresh_rate=20))
+        self._reporter = reports.Reporter(self.folder)
+        callbacks.append(self._reporter)
         config |= {"logger": self._loggers or False, "default_root_dir": self.folder}
         return super()._instantiate_trainer(config, callbacks)
 
@@ -162,16 +165,14 @@ class Commands(LightningCLI):
         self.trainer.fit(
             model, datamodule=datamodule, ckpt_path=self.settings.ckpt_path, weights_only=True
         )
-        path = self.trainer.strategy.broadcast(self.folder / "checkpoints" / "best.ckpt")
-        best = path if path.is_file() else None
-        scores = (read_record(best)["scores"] if best else model.scores).get("val")
-        if scores:
-            self._report("val", scores, f"Validation, {'best' if best else 'last'} epoch")
-        self._say(f"Run folder: {self.folder}")
+        path = self.folder / "checkpoints" / "best.ckpt"
+        best = self.trainer.strategy.broadcast(path if path.is_file() else None)
+        if self.trainer.is_global_zero:
+            print(f"Run folder: {self.folder}")
+            if best and not self.settings.then_test:
+                print(f"To test it: pno test --ckpt_path {best}")
         if self.settings.then_test:
             self._evaluate("test", best)
-        elif best:
-            self._say(f"To test it: pno test --ckpt_path {best}")
 
     def validate(self, model: Method, datamodule: ProblemData) -> None:
         self._evaluate("val", Path(self.settings.ckpt_path))
@@ -180,17 +181,25 @@ class Commands(LightningCLI):
         self._evaluate("test", Path(self.settings.ckpt_path))
 
     def predict(self, model: Method, datamodule: ProblemData) -> None:
-        path = self._output("decisions.csv")
-        parts: Any = self.trainer.predict(
-            model, datamodule=datamodule, ckpt_path=self.settings.ckpt_path, weights_only=True
+        self._reporter.output = Path(self.settings.output or self.folder / "decisions.csv")
+        datamodule.check_output(self._reporter.output)
+        self.trainer.predict(
+            model,
+            datamodule=datamodule,
+            return_predictions=False,
+            ckpt_path=self.settings.ckpt_path,
+            weights_only=True,
         )
-        columns = gather(parts)
-        if self.trainer.is_global_zero:
-            reports.write_decisions(path, columns)
-        self._say(f"Wrote the decisions for {len(columns['index']):,} test samples to {path}")
 
     def _evaluate(self, split: str, checkpoint: Path | None) -> None:
-        path = self._output(f"{split}.json")
+        path = Path(self.settings.get("output") or self.folder / f"{split}.json")
+        if path.suffix != ".json":
+            raise InputError(f"--output must name a .json file, not {path}.")
+        self._reporter.output = path
+        self._reporter.origin = {
+            "checkpoint": checkpoint and checkpoint.name,
+            "data": self._resolved["data"],
+        }
         run = self.trainer.test if split == "test" else self.trainer.validate
         run(
             self.model,
@@ -199,27 +208,6 @@ class Commands(LightningCLI):
             verbose=False,
             weights_only=True,
         )
-        scores = self.model.scores[split]
-        random = self._report(split, scores, "Test" if split == "test" else "Validation")
-        if self.trainer.is_global_zero:
-            origin = {"checkpoint": checkpoint and checkpoint.name, "data": self._resolved["data"]}
-            reports.write_scores(path, split, scores, random, origin)
-        self._say(f"Wrote {path}")
-
-    def _output(self, default: str) -> Path:
-        path = Path(self.settings.get("output") or self.folder / default)
-        if path.suffix != Path(default).suffix:
-            raise InputError(f"--output must name a {Path(default).suffix} file, not {path}.")
-        return path
-
-    def _report(self, split: str, scores: dict[str, float], title: str) -> dict[str, float]:
-        random = random_scores(self.datamodule, split, self.model.oracle)
-        self._say("\n" + reports.summary(title, type(self.model).__name__, scores, random) + "\n")
-        return random
-
-    def _say(self, text: str) -> None:
-        if self.trainer.is_global_zero:
-            print(text)
 
 
 def _listed(setting: Any) -> list[Any]:

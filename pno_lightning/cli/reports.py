@@ -5,10 +5,57 @@ import math
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch import Callback, Trainer
+
+from pno_lightning.checkpoint import read_record
 from pno_lightning.files import write_result
-from pno_lightning.methods.scores import Columns
+from pno_lightning.methods.scores import random_scores
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
+
+
+class Reporter(Callback):
+    """Reports from inside the run, since under `ddp_spawn` the launching process has no data."""
+
+    output: Path
+    origin: dict[str, Any]
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        best = self.folder / "checkpoints" / "best.ckpt"
+        found = trainer.is_global_zero and best.is_file()
+        scores = (read_record(best)["scores"] if found else pl_module.scores).get("val")
+        if scores := trainer.strategy.broadcast(scores):
+            _show(pl_module, "val", scores, f"Validation, {'best' if found else 'last'} epoch")
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "validate":
+            self._write(pl_module, "val", "Validation")
+
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        self._write(pl_module, "test", "Test")
+
+    def on_predict_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.is_global_zero:
+            pl_module.data.write_decisions(self.output, pl_module.sample_results)
+            count = len(pl_module.sample_results["index"])
+            print(f"Wrote the decisions for {count:,} problem-samples to {self.output}")
+
+    def _write(self, method: Any, split: str, title: str) -> None:
+        random = _show(method, split, method.scores[split], title)
+        if method.trainer.is_global_zero:
+            regrets = {"regrets": method.sample_results["regret"].tolist()}
+            write_scores(self.output, split, method.scores[split], random, self.origin | regrets)
+            print(f"Wrote {self.output}")
+
+
+def _show(method: Any, split: str, scores: dict[str, float], title: str) -> dict[str, float]:
+    random = random_scores(method.data, split, method.oracle)
+    if method.trainer.is_global_zero:
+        print("\n" + summary(title, type(method).__name__, scores, random) + "\n")
+    return random
 
 
 def summary(title: str, method: str, scores: dict[str, float], random: dict[str, float]) -> str:
@@ -32,14 +79,3 @@ def write_scores(
     figures |= {f"random/{name}": random[name] for name in SHOWN}
     defined = {name: None if math.isnan(value) else value for name, value in figures.items()}
     write_result(path, json.dumps(defined | origin, indent=2) + "\n")
-
-
-def write_decisions(path: Path, columns: Columns) -> None:
-    lines = ["sample,item,prediction,decision"]
-    rows = (columns[name].tolist() for name in ("index", "prediction", "decision", "mask"))
-    for sample, *cells in zip(*rows, strict=True):
-        for item, (prediction, decision, present) in enumerate(zip(*cells, strict=True)):
-            if present:
-                decided = "" if math.isnan(decision) else f"{decision:.12g}"
-                lines.append(f"{sample},{item},{prediction:.9g},{decided}")
-    write_result(path, "\n".join(lines) + "\n")

@@ -5,6 +5,7 @@ from pno_lightning.data.cora import CoraMatching
 from pno_lightning.data.icon import ICONKnapsack, ICONMaxFlow, ICONVertexCover
 from pno_lightning.data.mnist import MNISTKnapsack, MNISTMatching
 from pno_lightning.data.samples import Batch, Samples
+from pno_lightning.data.table import Table
 
 __all__ = [
     "Batch",
@@ -16,4 +17,5 @@ __all__ = [
     "MNISTMatching",
     "ProblemData",
     "Samples",
+    "Table",
 ]

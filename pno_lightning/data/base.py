@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,10 +11,12 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from pno_lightning.checkpoint import read_record, rebuild_as
-from pno_lightning.data.samples import Batch, Samples
-from pno_lightning.errors import InputError, require_not_negative, require_positive
+from pno_lightning.data.samples import Batch, Columns, Samples
+from pno_lightning.errors import InputError, SampleError, require_not_negative, require_positive
+from pno_lightning.files import write_result
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
+from pno_lightning.ranks import Ranks
 from pno_lightning.spec import Configurable
 
 
@@ -27,6 +30,7 @@ class ProblemData(LightningDataModule, Configurable):
     """
 
     task: Task
+    learned: dict[str, Any] | None = None  # plain values that later data must be read with
 
     def __init__(self, batch_size: int = 32, eval_batch_size: int = 256, seed: int = 0) -> None:
         super().__init__()
@@ -56,6 +60,9 @@ class ProblemData(LightningDataModule, Configurable):
             samples.check(task, split)
         self.task, self.splits = task, splits
 
+    def adopt(self, learned: dict[str, Any] | None) -> None:
+        """Take on what the data that a model was fitted on had `learned`."""
+
     def samples(self, split: str, epoch: int = 0) -> Samples:
         """The samples of a split. A subclass may draw other ones in each training epoch."""
         self.setup()
@@ -67,7 +74,7 @@ class ProblemData(LightningDataModule, Configurable):
         """Those samples with their true optima, found on the method's back end if there is one."""
         samples = self.samples(split, epoch)
         oracle = getattr(self.trainer and self.trainer.lightning_module, "oracle", None)
-        samples.solve(self.task, oracle or Oracle(self.task.problem), split)
+        samples.solve(self.task, oracle or Oracle(self.task.problem), split, Ranks.of(self.trainer))
         return samples
 
     def train_dataloader(self) -> "Batches | range":
@@ -83,39 +90,89 @@ class ProblemData(LightningDataModule, Configurable):
         return Batches(self, "test", self.eval_batch_size)
 
     def predict_dataloader(self) -> "Batches":
-        return self.test_dataloader()
+        self.setup()
+        split = "predict" if "predict" in self.splits else "test"
+        return Batches(self, split, self.eval_batch_size, solved=False)
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        return batch.to(device) if isinstance(batch, Batch) else batch
+
+    def sample_name(self, split: str, sample: int) -> str:
+        """How the user knows a sample, where that is not by its number."""
+        return ""
+
+    def on_exception(self, exception: BaseException) -> None:
+        for split in self.splits:
+            if isinstance(exception, SampleError) and exception.place == f"the {split} split":
+                exception.name = self.sample_name(split, exception.sample)
+
+    def check_output(self, path: Path) -> None:
+        """Refuse a place that `write_decisions` can't write to."""
+        if path.suffix != ".csv":
+            raise InputError(f"--output must name a .csv file, not {path}.")
+
+    def write_decisions(self, path: Path, decided: Columns) -> None:
+        lines = ["sample,item,prediction,decision"]
+        masks = self.samples("test").known.get("mask")
+        decisions = self.task.problem.item_decisions(decided["decision"])
+        rows = decided["index"].tolist(), decided["prediction"].tolist(), decisions.tolist()
+        for sample, *cells in zip(*rows, strict=True):
+            present = None if masks is None else masks[sample].tolist()
+            # Items beyond the decision's, such as a cover's edges, have no decision.
+            for item, pair in enumerate(zip_longest(*cells)):
+                if present is None or present[item % len(present)]:
+                    figures = ("" if cell is None else f"{cell:.12g}" for cell in pair)
+                    lines.append(",".join([str(sample), str(item), *figures]))
+        write_result(path, "\n".join(lines) + "\n")
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | Path, **overrides: Any) -> Self:  # type: ignore[override]
         """The data that the run was fitted on. Keywords replace the stored settings."""
-        return rebuild_as(cls, read_record(checkpoint_path)["data"], overrides)
+        record = read_record(checkpoint_path)
+        data = rebuild_as(cls, record["data"], overrides)
+        data.adopt(record["learned"])
+        return data
 
 
 class Batches:
     """One pass over a split, of which each process takes its share."""
 
-    def __init__(self, data: ProblemData, split: str, batch_size: int) -> None:
-        self.data, self.split = data, split
-        self.processes = data.trainer.world_size if data.trainer else 1
-        self.step_size = batch_size * self.processes
-        self._passes = 0
+    def __init__(self, data: ProblemData, split: str, batch_size: int, solved: bool = True) -> None:
+        self.data, self.split, self.batch_size, self.solved = data, split, batch_size, solved
+        self.ranks = Ranks.of(data.trainer)
+        self._passes = self._served = self._resume_at = 0
         self._count = len(data.samples(split))
 
     def __len__(self) -> int:
-        return math.ceil(self._count / self.step_size)
+        return math.ceil(self._count / (self.batch_size * self.ranks.count))
 
     def __iter__(self) -> Iterator[Batch]:
-        trainer = self.data.trainer
+        trainer, (own, count) = self.data.trainer, (self.ranks.own, self.ranks.count)
         epoch = trainer.current_epoch if trainer else self._passes
         self._passes += 1
-        samples = self.data.solved(self.split, epoch)
+        samples = (self.data.solved if self.solved else self.data.samples)(self.split, epoch)
         order = torch.arange(len(samples))
         if self.split == "train":
             order = torch.randperm(len(samples), generator=self.data.generator("order", epoch))
-        for step in order.split(self.step_size):
-            index = step[trainer.global_rank if trainer else 0 :: self.processes]
+        self._served, self._resume_at = self._resume_at, 0
+        for step in order.split(self.batch_size * count)[self._served :]:
+            # Scoring keeps the batches of one process, since a network rounds by their shape.
+            whole = slice(own * self.batch_size, (own + 1) * self.batch_size)
+            index = step[own::count] if self.split == "train" else step[whole]
             # Gradients are averaged over processes, whose shares may differ in size.
-            weight = torch.full([len(index)], self.processes / len(step))
+            weight = torch.full([len(index)], count / len(step))
             if not len(index):  # every process must take every step
                 index, weight = step[:1], torch.zeros(1)
+            self._served += 1
             yield samples.batch(self.data.task, index, weight)
+
+    # Lightning stores this for the training data, so a run can resume in the middle of an epoch.
+    def state_dict(self) -> dict[str, int]:
+        trainer = self.data.trainer
+        steps = trainer.num_training_batches if trainer else len(self)
+        return {"served": self._served if self._served < steps else 0}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self._resume_at = state["served"]

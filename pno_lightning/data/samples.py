@@ -12,13 +12,16 @@ from torch import Tensor
 from pno_lightning.errors import InputError, InvalidSampleError, renumbering
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
+from pno_lightning.ranks import ALONE, Ranks
 
 SOLVE_AT_ONCE = 2**20  # variables
 ENOUGH_FOR_STATISTICS = 10_000  # samples
 
+Columns = dict[str, Tensor]  # each with one row a sample
+
 
 class Batch(NamedTuple):
-    """`B` problem-samples. A named tuple, so that Lightning can move it between devices."""
+    """`B` problem-samples."""
 
     index: Tensor  # type: ignore[assignment]  # [B], each sample's place in its split
     features: Tensor  # [B, items, *feature_shape]
@@ -27,6 +30,15 @@ class Batch(NamedTuple):
     solution: Tensor  # [B, n], an optimal decision under `true`
     known: dict[str, Tensor]  # keywords for the oracle: `mask`, and per-sample parameters
     weight: Tensor  # [B], each sample's share in the step's loss; 0 where it only pads
+
+    def to(self, device: torch.device) -> "Batch":
+        """On that device, except for what only the solver reads."""
+        if device.type == "cpu":
+            return self
+        names = "features", "labels", "true", "solution", "weight"
+        moved = {name: getattr(self, name).to(device, non_blocking=True) for name in names}
+        mask = {"mask": self.known["mask"].to(device)} if "mask" in self.known else {}
+        return self._replace(**moved, known=self.known | mask)
 
 
 @dataclass
@@ -76,39 +88,48 @@ class Samples:
         """The mean and deviation of each predicted parameter's real labels, `[2, parameters]`."""
         index = torch.arange(0, len(self), math.ceil(len(self) / ENOUGH_FOR_STATISTICS))
         labels, mask = self.labels_of(index), task.label_mask(self.known_of(index).get("mask"))
-        real = [labels[:, part] if mask is None else labels[mask] for part in task.parts.values()]
+        real = [
+            labels[:, part] if mask is None else labels[:, part][mask[:, part]]
+            for part in task.parts.values()
+        ]
         deviation, mean = torch.tensor([torch.std_mean(part, correction=0) for part in real]).T
         return torch.stack([mean, torch.where(deviation > 0, deviation, 1.0)])
 
     def batch(self, task: Task, index: Tensor, weight: Tensor) -> Batch:
-        assert self.solutions is not None
         if self.items is None:
             features = self.features[index]
         else:  # several times faster than indexing with a matrix
             rows = self.items[index]
             features = self.features.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         labels = self.labels_of(index)
-        solution = self.solutions[index]
+        solution = labels[:, :0] if self.solutions is None else self.solutions[index]
         solution = solution if solution.is_floating_point() else solution.to(labels.dtype)
         true = task.combine(labels)
         return Batch(index, features, labels, true, solution, self.known_of(index), weight)
 
-    def parts(self, task: Task) -> Iterator[tuple[Tensor, Tensor]]:
-        """The indices and true values of all samples, in parts of bounded size."""
+    def parts(self, task: Task, among: slice = slice(None)) -> Iterator[tuple[Tensor, Tensor]]:
+        """The indices and true values of the samples, in parts of bounded size."""
         size = task.combine(self.labels_of(torch.arange(1))).numel()
-        for index in torch.arange(len(self)).split(math.ceil(SOLVE_AT_ONCE / size)):
+        for index in torch.arange(len(self))[among].split(math.ceil(SOLVE_AT_ONCE / size)):
             yield index, task.combine(self.labels_of(index)).double()
 
-    def solve(self, task: Task, oracle: Oracle, split: str) -> None:
-        """Find the true optima, once."""
+    def solve(self, task: Task, oracle: Oracle, split: str, ranks: Ranks = ALONE) -> None:
+        """Find the true optima, once among all processes."""
         if self.solutions is not None:
             return
-        solved = []
-        for index, true in self.parts(task):
-            with naming_samples(index, split):
-                part = oracle.solve(**task.named(true), **self.known_of(index))
-            solved.append(part.bool() if ((part == 0) | (part == 1)).all() else part)
-        self.solutions = torch.cat(solved)
+
+        def optima(among: slice) -> Tensor:
+            solved = []
+            for index, true in self.parts(task, among):
+                with naming_samples(index, split):
+                    part = oracle.solve(**task.named(true), **self.known_of(index))
+                solved.append(part.bool() if ((part == 0) | (part == 1)).all() else part)
+            return torch.cat(solved)
+
+        self.solutions = torch.cat(ranks.share(optima, len(self)))
+
+    def label_rows(self) -> int:
+        return len(self.features)
 
     def check(self, task: Task, split: str) -> None:
         """Refuse what doesn't fit the task, before any training."""
@@ -123,7 +144,7 @@ class Samples:
             )
         lengths = {name: (len(value), len(self)) for name, value in self.known.items()}
         if not callable(self.labels):
-            lengths["labels"] = len(self.labels), len(self.features)
+            lengths["labels"] = len(self.labels), self.label_rows()
         for name, (found, expected) in lengths.items():
             if found != expected:
                 raise InputError(
@@ -132,8 +153,6 @@ class Samples:
         if not self.features.is_floating_point():
             self.features = self.features.float()
         if "mask" in self.known:
-            if len(task.predicted) > 1:
-                raise InputError("a mask can't be used where several parameters are predicted.")
             self.known["mask"] = self.known["mask"].bool()
         self._check_labels(task, split)
         if not self.features.sum().isfinite():

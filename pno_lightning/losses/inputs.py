@@ -20,3 +20,13 @@ def matched(oracle: Oracle, **batches: Any) -> list[Tensor]:
                 f"{list(first.shape)}. They must be the same."
             )
     return [tensor.to(first.device) for tensor in tensors]
+
+
+def decisions_for(oracle: Oracle, values: Tensor, name: str, decisions: Any) -> Tensor:
+    """`decisions` as a batch with a row for each of `values`, on its device."""
+    batch = as_batch(name, decisions, oracle.variables or values.shape[1])
+    if len(batch) != len(values):
+        raise InputError(
+            f"{name} has shape {list(batch.shape)}, but there are {len(values)} samples."
+        )
+    return batch.to(values.device)

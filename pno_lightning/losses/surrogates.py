@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from pno_lightning.losses.inputs import matched
+from pno_lightning.losses.inputs import decisions_for, matched
 from pno_lightning.oracles import Oracle
 
 
@@ -30,13 +30,10 @@ def spo_plus(
         [6.0]
     """
     oracle.require_objective("spo_plus")
+    predicted, true = matched(oracle, predicted=predicted, true=true)
     if solution is None:
-        predicted, true = matched(oracle, predicted=predicted, true=true)
         solution = oracle.solve(true, **known)
-    else:
-        predicted, true, solution = matched(
-            oracle, predicted=predicted, true=true, solution=solution
-        )
+    solution = decisions_for(oracle, true, "solution", solution)
     shifted = 2 * predicted - true
     return oracle.utility(shifted, oracle.solve(shifted, **known) - solution)
 

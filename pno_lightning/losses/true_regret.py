@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, SolverError
-from pno_lightning.losses.inputs import matched
+from pno_lightning.losses.inputs import decisions_for
 from pno_lightning.oracles import Oracle
 from pno_lightning.problems.base import to_array
 from pno_lightning.problems.plan import Outcome, Plan
@@ -79,9 +79,9 @@ def score(
     truth = oracle.parameters(**true, **known)[0]
     if solution is None:
         solution = oracle.solve(**{name: to_array(name, v) for name, v in true.items()}, **known)
-    chosen, best = (
-        to_array("", x) for x in matched(oracle, decisions=decisions, solution=solution)
-    )
+    values = torch.from_numpy(truth[problem.objective])
+    chosen = to_array("", decisions_for(oracle, values, "decisions", decisions))
+    best = to_array("", decisions_for(oracle, values, "solution", solution))
     plan = Plan(problem, chosen, oracle.parameters(**predicted, **known)[0], truth)
     # Only a predicted constraint excuses an infeasible decision.
     excused = set(true) != {problem.objective}
@@ -95,9 +95,8 @@ def score(
         "its decision breaks a constraint. If a solver gave it, rescale the constraints.",
     )
     lost = plan.worth(best - outcome.corrected)
-    size = (np.abs(truth[problem.objective]) * (np.abs(best) + np.abs(outcome.corrected))).sum(
-        axis=1
-    )
+    terms = np.abs(problem.coefficients(truth[problem.objective]))
+    size = (terms * (np.abs(best) + np.abs(outcome.corrected))).sum(axis=1)
     _require(
         lost >= -1e-8 * size,
         "its regret is negative, so the solution taken as optimal is not. Check `solution`, "
@@ -105,8 +104,8 @@ def score(
     )
     figures = (
         lost.clip(min=0) + outcome.penalty,
-        problem.sign * (plan.worth(outcome.corrected) - outcome.penalty),
-        problem.sign * plan.worth(best),
+        problem.sign * (plan.worth(outcome.corrected) - outcome.penalty) + problem.constant,
+        problem.sign * plan.worth(best) + problem.constant,
         1.0 * ~outcome.was_feasible,
     )
     return Score(*map(torch.from_numpy, figures))

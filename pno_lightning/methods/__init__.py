@@ -2,6 +2,7 @@
 
 from pno_lightning.methods.base import Method
 from pno_lightning.methods.branch_and_learn import BranchAndLearn, BranchAndLearnCorrection
+from pno_lightning.methods.deciding import predict
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.hedged import Hedged
 from pno_lightning.methods.mimo import MIMODeepSets
@@ -23,4 +24,5 @@ __all__ = [
     "SPOPlus",
     "ScoreFunction",
     "TwoStage",
+    "predict",
 ]

@@ -1,6 +1,7 @@
 """Branch & Learn (Hu et al.): a linear model, fitted by exact coordinate descent on regret."""
 
 import itertools
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pno_lightning.oracles.parametric import best_places, constant_pieces
 from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors import Task
 from pno_lightning.problems.lines import Line, Pieces
+from pno_lightning.problems.plan import Plan
 
 REACH = 1e4  # a step may move the predictions by this many times the labels' size
 CHECKED_PLACES = 8
@@ -81,8 +83,9 @@ class BranchAndLearn(DirectMethod):
         true, known = self.task.named(labels), self.data.samples("train").known
         self._trials = Trials(self.oracle, true, known)
         self._everyone = np.arange(len(labels))
-        best = self._trials.plan(self._everyone, true)
-        self._optimum = best.worth(best.decisions)
+        solutions: Any = self.data.solved("train").solutions
+        truth = self._trials.true
+        self._optimum = Plan(self.task.problem, solutions, truth, truth).worth(solutions.numpy())
         self._label_size = {name: np.abs(values).mean() or 1.0 for name, values in true.items()}
         self._training_designs = self._designs(features)
         self._predicted = dict(
@@ -92,7 +95,7 @@ class BranchAndLearn(DirectMethod):
                 strict=True,
             )
         )
-        self.training_loss = self.losses(self._everyone, self._predicted).mean()
+        self.training_loss = self._mean_loss(self._predicted)
         self._idle_steps = 0
 
     def losses(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
@@ -100,6 +103,12 @@ class BranchAndLearn(DirectMethod):
         with renumbering(samples):
             value = plan.achieved() if self.corrects else plan.problem.face_value(plan)
         return np.abs(self._optimum[samples] - value)
+
+    def _mean_loss(self, predicted: dict[str, np.ndarray]) -> float:
+        def own(part: slice) -> np.ndarray:
+            return self.losses(self._everyone[part], {k: v[part] for k, v in predicted.items()})
+
+        return np.concatenate(self.ranks.share(own, len(self._everyone))).mean()
 
     def fit_step(self, step: int) -> None:
         part, column = divmod(step, self.fitted["coefficients"].shape[1])
@@ -110,10 +119,14 @@ class BranchAndLearn(DirectMethod):
         if self._idle_steps > self.steps_per_epoch or not design[..., column].any():
             return
         unit = self._label_size[name] / np.abs(design[..., column]).max()
-        line = self._line(name, design[..., column] * unit)
+        slope = design[..., column] * unit
+        reach = REACH + 4 * np.abs(self._predicted[name]).max() / self._label_size[name]
+        # Each process follows its own samples, and all then choose from all the pieces.
+        shares = self.ranks.share(partial(self._pieces, name, slope, reach), len(slope))
+        pieces = Pieces(*map(np.concatenate, zip(*shares, strict=True)))
         size = np.abs(self._optimum)
         tolerance = self.tolerance * np.where(size > 0, size, size.mean() or 1.0)
-        places = best_places(self._pieces(line), line.reach, tolerance)
+        places = best_places(pieces, reach, tolerance)
         to_beat = self.training_loss - 1e-9 * size.mean()
         for t, total in itertools.islice(places, CHECKED_PLACES):
             if total / len(size) >= to_beat:
@@ -121,42 +134,35 @@ class BranchAndLearn(DirectMethod):
             moved = coefficients + t * unit * (np.arange(len(coefficients)) == column)
             predicted = self._predicted | {name: _linear(design, moved)}
             # The oracle has the last word, so that neither a tie nor a chord can raise the loss.
-            if (loss := self.losses(self._everyone, predicted).mean()) < to_beat:
+            if (loss := self._mean_loss(predicted)) < to_beat:
                 coefficients[:], self._predicted, self.training_loss = moved, predicted, loss
                 self._idle_steps = 0
                 return
 
-    def _line(self, name: str, slope: np.ndarray) -> Line:
-        base = self._predicted[name]
-        reach = REACH + 4 * np.abs(base).max() / self._label_size[name]
+    def _pieces(self, name: str, slope: np.ndarray, reach: float, among: slice) -> Pieces:
+        """The loss of each of those training samples, as `name` moves by t · slope."""
+        problem, first = self.task.problem, among.start
+
+        def moved(samples: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            others = {key: values[first + samples] for key, values in self._predicted.items()}
+            return first + samples, others | {name: line.at(samples, t)}
 
         def solve(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
-            return self._trials.solve(samples, self._moved(line, samples, t))
+            return self._trials.solve(*moved(samples, t))
 
-        line = Line(name, base, slope, reach, self._trials.true, solve)
-        return line
+        def loss(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
+            parts = np.array_split(np.arange(len(t)), 1 + slope[0].size * len(t) // AT_ONCE)
+            return np.concatenate([self.losses(*moved(samples[p], t[p])) for p in parts])
 
-    def _moved(self, line: Line, samples: np.ndarray, t: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: values[samples] for name, values in self._predicted.items()} | {
-            line.name: line.at(samples, t)
-        }
-
-    def _pieces(self, line: Line) -> Pieces:
-        """Each training sample's loss along the line."""
-        problem = self.task.problem
+        true = {key: values[among] for key, values in self._trials.true.items()}
+        line = Line(name, self._predicted[name][among], slope[among], reach, true, solve)
         if not problem.has_pieces:
-
-            def loss(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
-                parts = np.array_split(np.arange(len(t)), 1 + line.base[0].size * len(t) // AT_ONCE)
-                return np.concatenate(
-                    [self.losses(samples[p], self._moved(line, samples[p], t[p])) for p in parts]
-                )
-
-            return constant_pieces(line, problem.cuts(line), loss)
+            pieces = constant_pieces(line, problem.cuts(line), loss)
+            return pieces._replace(sample=first + pieces.sample)
         table = self.oracle.spread(
             "pieces", lambda part: problem.pieces(line, part, self.corrects), len(line.base)
         )
-        sample, start, (a, b, c, d) = table[:, 0].astype(int), table[:, 1], table[:, 2:].T
+        sample, start, (a, b, c, d) = first + table[:, 0].astype(int), table[:, 1], table[:, 2:].T
         optimum = self._optimum[sample]
         lost = optimum * c - a
         # A face value is constant on its piece, and may exceed the optimum.

@@ -1,7 +1,6 @@
 """The two checkpoints that every run keeps."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from pno_lightning import checkpoint as checkpoints
+from pno_lightning.files import replacing
 
 
 class RunCheckpoint(ModelCheckpoint):
@@ -51,8 +51,8 @@ class BestCheckpoint(RunCheckpoint):
         if state is None or any(record[part] != current[part] for part in ("model", "data")):
             return
         if trainer.is_global_zero:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(earlier, target)
+            with replacing(target) as file:
+                file.write(earlier.read_bytes())
         self.best_model_path = self.kth_best_model_path = os.fspath(target)
         self.best_model_score = self.kth_value = state["best_model_score"]
         self.best_k_models = {self.best_model_path: self.kth_value}

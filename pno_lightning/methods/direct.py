@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
-from pno_lightning.errors import InputError, renumbering
+from pno_lightning.errors import NotApplicableError, renumbering
 from pno_lightning.methods.base import Method
 from pno_lightning.predictors import Task
 
@@ -22,21 +22,18 @@ class DirectMethod(Method):
         super().__init__(**kwargs)
         self.automatic_optimization = False
         self.fitted: dict[str, np.ndarray] = {}
+        # DDP and Lightning's count of steps, and so its checkpoints, need something to optimise.
+        self.anchor = torch.nn.Parameter(torch.zeros(()))
 
     def fit_step(self, step: int) -> None:
         raise NotImplementedError
 
     def build(self, task: Task) -> None:
         if task.pairing != "none":
-            raise InputError(
+            raise NotApplicableError(
                 f"{type(self).__name__} predicts each item from its own features, so it can't "
                 f"take the pairing {task.pairing!r}. Use a gradient method."
             )
-
-    def setup(self, stage: str) -> None:
-        if stage == "fit" and self.trainer.world_size > 1:
-            raise InputError(f"{type(self).__name__} fits on one process: use trainer.devices 1.")
-        super().setup(stage)
 
     def rows(self, features: Tensor) -> np.ndarray:
         """`[B, items, features]` in float64."""
@@ -48,17 +45,18 @@ class DirectMethod(Method):
         samples = data.samples("train")
         pool, items = samples.pooled()
         labels = samples.labels_of(torch.arange(len(samples))).double().numpy()
-        real = samples.known.get("mask", torch.ones(labels.shape, dtype=torch.bool)).numpy()
+        mask = self.task.label_mask(samples.known.get("mask"))
+        real = np.ones(labels.shape, bool) if mask is None else mask.numpy()
         return self.rows(pool[items]), labels, real
 
     def training_step(self, step: int, batch_idx: int) -> None:
-        with renumbering(None, "the train split"):
+        with self.ranks.failing_together(), renumbering(None, "the train split"):
             self.fit_step(batch_idx)
-        # Lightning counts steps, and so writes checkpoints, only through an optimiser.
+        self.manual_backward(0 * self.anchor)
         self.optimizers().step()  # type: ignore[union-attr]
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD([torch.zeros(1)])
+        return torch.optim.SGD([self.anchor])
 
     # The state is NumPy arrays, whose shapes depend on the data and which no precision may lower.
     def get_extra_state(self) -> dict[str, Tensor]:

@@ -23,6 +23,7 @@ from pno_lightning.predictors import (
     Task,
     Wrapped,
 )
+from pno_lightning.predictors.normalization import SharedBatchNorm
 
 HEADS: dict[str, type[Head]] = {
     "linear": LinearHead,
@@ -136,17 +137,23 @@ class GradientMethod(Method):
         return columns
 
     def training_loss(self, batch: Batch) -> Tensor:
-        return self.loss(self(batch.features, batch.known.get("mask")), batch)
+        predicted = self(batch.features, batch.known.get("mask"))
+        with self.full_precision():
+            return self.loss(predicted, batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        with naming_samples(batch.index, "train"):
+        ranks = self.ranks
+        for layer in self.modules() if ranks.count > 1 else ():
+            if isinstance(layer, SharedBatchNorm):
+                layer.share = float(batch.weight[0] > 0)
+        with ranks.failing_together(), naming_samples(batch.index, "train"):
             pretraining = self.current_epoch < self.pretrain_epochs
             losses = self.prediction_loss(batch) if pretraining else self.training_loss(batch)
-        if losses.shape != batch.weight.shape:
-            raise InputError(
-                f"{type(self).__name__}.loss returned shape {list(losses.shape)}, "
-                f"but must give one value a problem-sample: [{len(batch.weight)}]."
-            )
+            if losses.shape != batch.weight.shape:
+                raise InputError(
+                    f"{type(self).__name__}.loss returned shape {list(losses.shape)}, "
+                    f"but must give one value a problem-sample: [{len(batch.weight)}]."
+                )
         loss = (losses * batch.weight).sum()
         self._losses.append(loss.detach())  # a self.log here would cost as much as a small step
         return loss
@@ -162,6 +169,9 @@ class GradientMethod(Method):
         return first * (last / first) ** min(max(done, 0) / max(total, 1), 1)
 
     def on_fit_start(self) -> None:
+        for layer in self.modules():
+            if isinstance(layer, SharedBatchNorm):
+                layer.share = None
         samples = self.data.samples("train")
         pool, items = samples.pooled()
         parts = ((items[index], samples.labels_of(index)) for index, _ in samples.parts(self.task))
@@ -173,9 +183,16 @@ class GradientMethod(Method):
                 "never used: trainer.max_epochs counts pretrain_epochs too."
             )
 
-    def on_train_epoch_start(self) -> None:
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._anneal_head()  # a run that resumes in mid-epoch skips the epoch's own hook
+
+    def _anneal_head(self) -> None:
         if isinstance(self.head, GumbelHead):
             self.head.temperature = self.annealed(self.tau, self.final_tau)
+
+    def on_train_epoch_start(self) -> None:
+        self._anneal_head()
         if self.pretrain_epochs and self.current_epoch == self.pretrain_epochs:
             self.trainer.optimizers[0].state.clear()  # Adam's moments are on the other loss's scale
         if self.final_learning_rate is not None:

@@ -37,8 +37,7 @@ class Hedged(Regressor):
         require_positive(scenarios=scenarios, candidates=candidates)
         self.scenarios, self.candidates, self.relative = scenarios, candidates, relative
 
-    def fit_step(self, step: int) -> None:
-        features, labels, real = self.training_arrays(self.data)
+    def fit_all(self, features: np.ndarray, labels: np.ndarray, real: np.ndarray) -> Arrays:
         if len(labels) < FOLDS:
             raise InputError(
                 f"Hedged needs {FOLDS} training samples or more, to measure its errors."
@@ -51,15 +50,14 @@ class Hedged(Regressor):
             errors[held_out] = targets[held_out] - self.forecast(
                 self.fit_arrays(*others), features[held_out]
             )
-        generator = np.random.default_rng(int(torch.randint(2**31, ())))
+        generator = self._seeds
         # A padded item takes the error of some real one.
         errors = np.where(real, errors, generator.choice(errors[real], errors.shape))
-        self.fitted = (
+        return (
             self.fit_arrays(features, targets, real)
             | self._draws(errors, generator)
             | {"unit": unit}
         )
-        self.trainer.should_stop = True
 
     def _draws(self, errors: np.ndarray, generator: np.random.Generator) -> Arrays:
         """Drawn once, so that a sample's plan depends on nothing but its own features."""

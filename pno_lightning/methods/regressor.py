@@ -31,11 +31,16 @@ class Regressor(DirectMethod):
         regressors.estimator(kind, self.options, 0)
 
     def fit_step(self, step: int) -> None:
-        self.fitted = self.fit_arrays(*self.training_arrays(self.data))
+        if not self.current_epoch:  # a resumed run is complete already
+            self._seeds = np.random.default_rng(self.ranks.gather(int(torch.randint(2**31, ())))[0])
+            self.fitted = self.fit_all(*self.training_arrays(self.data))
         self.trainer.should_stop = True
 
+    def fit_all(self, features: np.ndarray, labels: np.ndarray, real: np.ndarray) -> Arrays:
+        return self.fit_arrays(features, labels, real)
+
     def fit_arrays(self, features: np.ndarray, labels: np.ndarray, real: np.ndarray) -> Arrays:
-        seed = int(torch.randint(2**31, ()))
+        seed = int(self._seeds.integers(2**31))
         fitted: Arrays = {}
         for name, items in self.task.parts.items():
             rows, targets = features[:, items][real[:, items]], labels[:, items][real[:, items]]

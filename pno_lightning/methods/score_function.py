@@ -49,8 +49,8 @@ class ScoreFunction(GradientMethod):
         gradient = ((regrets[0] - regrets[1])[..., None] * noise).mean(dim=0) / (
             2 * self._deviation
         )
-        if "mask" in batch.known and gradient.shape == batch.known["mask"].shape:
-            gradient *= batch.known["mask"].cpu()
+        if "mask" in batch.known:
+            gradient *= batch.known["mask"].cpu().repeat(1, len(self.task.predicted))
         # The value is the mean regret, and the gradient the estimate of its own.
         change = ((predicted - predicted.detach()) * gradient.to(predicted)).sum(dim=1)
         return regrets.mean(dim=(0, 1)).to(predicted) + change

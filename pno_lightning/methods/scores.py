@@ -1,17 +1,17 @@
 """From each sample's regret to the figures that are reported."""
 
 import math
+from functools import partial
 
 import torch
-import torch.distributed
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
+from pno_lightning.data.samples import Columns, naming_samples
 from pno_lightning.losses import score
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
-
-Columns = dict[str, Tensor]  # each with one row a sample
+from pno_lightning.ranks import Ranks
 
 
 def score_decisions(
@@ -44,20 +44,27 @@ def summarize(columns: Columns) -> dict[str, float]:
 def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:
     """The scores of deciding on random positive values, or for a constraint, on random labels."""
     samples, generator = data.solved(split), data.generator(f"random {split}")
-    assert samples.solutions is not None
-    parts, task = [], data.task
-    for index, true in samples.parts(data.task):
-        known = samples.known_of(index)
+    solutions, task = samples.solutions, data.task
+    assert solutions is not None
+
+    def scored(index: Tensor, guess: Tensor, true: Tensor, part: slice) -> Columns:
+        index, guess, known = index[part], guess[part], samples.known_of(index[part])
+        with naming_samples(index, split):
+            decisions = oracle.solve(**task.named(guess), **known)
+            return score_decisions(
+                task, oracle, decisions, guess, true[part], solutions[index], known
+            )
+
+    parts = []
+    for index, true in samples.parts(task):
         guess = 1 - torch.rand(true.shape, generator=generator, dtype=torch.float64)
-        if task.predicts_constraint:  # where the scale matters
-            real = known.get("mask", torch.ones_like(true, dtype=torch.bool))
+        if task.predicts_constraint or task.problem.has_known_part:  # where the scale matters
+            mask = task.label_mask(samples.known_of(index).get("mask"))
+            real = torch.ones_like(true, dtype=torch.bool) if mask is None else mask
             for part in task.parts.values():
                 seen = true[:, part][real[:, part]]
                 guess[:, part] = seen[((1 - guess[:, part]) * len(seen)).long()]
-        decisions = oracle.solve(**task.named(guess), **known)
-        parts.append(
-            score_decisions(task, oracle, decisions, guess, true, samples.solutions[index], known)
-        )
+        parts += Ranks.of(data.trainer).share(partial(scored, index, guess, true), len(index))
     return summarize(join(parts))
 
 
@@ -65,13 +72,8 @@ def join(parts: list[Columns]) -> Columns:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def gather(parts: list[Columns]) -> Columns:
-    """All processes' rows in the order of `index`, each sample once although some were padding."""
-    columns = join(parts)
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        everyone = [columns] * torch.distributed.get_world_size()
-        torch.distributed.all_gather_object(everyone, columns)
-        columns = join(everyone)
-    index, order = columns["index"].sort(stable=True)
-    first = index.diff(prepend=index[:1] - 1) > 0
-    return {name: column[order[first]] for name, column in columns.items()}
+def gather(parts: list[Columns], ranks: Ranks) -> Columns:
+    """All processes' rows in the order of `index`, without the padding, whose index is -1."""
+    columns = join(ranks.gather(join(parts)))
+    index, order = columns["index"].sort()
+    return {name: column[order[index >= 0]] for name, column in columns.items()}

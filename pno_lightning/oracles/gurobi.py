@@ -9,10 +9,15 @@ from gurobipy import GRB
 from scipy import sparse
 
 from pno_lightning.errors import LicenceError
-from pno_lightning.oracles.solver import INFEASIBLE, OPTIMAL, TOLERANCE, UNBOUNDED, Model
+from pno_lightning.oracles.solver import INFEASIBLE, OPTIMAL, TIMED_OUT, TOLERANCE, UNBOUNDED, Model
 from pno_lightning.problems.formulation import Formulation
 
-STATUSES = {GRB.OPTIMAL: OPTIMAL, GRB.INFEASIBLE: INFEASIBLE, GRB.UNBOUNDED: UNBOUNDED}
+STATUSES = {
+    GRB.OPTIMAL: OPTIMAL,
+    GRB.INFEASIBLE: INFEASIBLE,
+    GRB.UNBOUNDED: UNBOUNDED,
+    GRB.TIME_LIMIT: TIMED_OUT,
+}
 REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full licence."
 
 _local = threading.local()
@@ -56,6 +61,9 @@ class GurobiModel(Model):
         model.update()
         self.x = model.getVars()
 
+    def set_time_limit(self, seconds: float) -> None:
+        self.model.setParam("TimeLimit", seconds)
+
     def set_coefficient(self, row: int, column: int, value: float) -> None:
         self.model.chgCoeff(self.rows[row], self.x[column], value)
 
@@ -74,7 +82,8 @@ class GurobiModel(Model):
         if model.Status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
             model.setAttr("Obj", self.x, [0.0] * len(costs))
             self._optimize()
-            return UNBOUNDED if model.Status == GRB.OPTIMAL else INFEASIBLE
+            if model.Status in (GRB.OPTIMAL, GRB.INF_OR_UNBD):
+                return UNBOUNDED if model.Status == GRB.OPTIMAL else INFEASIBLE
         if model.Status == GRB.INTERRUPTED:  # Gurobi catches Ctrl-C itself
             raise KeyboardInterrupt
         return STATUSES.get(model.Status) or f"status {model.Status}"

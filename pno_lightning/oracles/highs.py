@@ -5,13 +5,14 @@ import numpy as np
 from highspy import HighsModelStatus, HighsStatus
 
 from pno_lightning.errors import InputError
-from pno_lightning.oracles.solver import INFEASIBLE, OPTIMAL, TOLERANCE, UNBOUNDED, Model
+from pno_lightning.oracles.solver import INFEASIBLE, OPTIMAL, TIMED_OUT, TOLERANCE, UNBOUNDED, Model
 from pno_lightning.problems.formulation import Formulation
 
 STATUSES = {
     HighsModelStatus.kOptimal: OPTIMAL,
     HighsModelStatus.kInfeasible: INFEASIBLE,
     HighsModelStatus.kUnbounded: UNBOUNDED,
+    HighsModelStatus.kTimeLimit: TIMED_OUT,
 }
 OPTIONS = {
     "output_flag": False,
@@ -51,6 +52,9 @@ class HighsModel(Model):
             layout = highspy.HessianFormat.kTriangular
             _check(highs.passHessian(size, size, layout, *diagonal), "quadratic term")
 
+    def set_time_limit(self, seconds: float) -> None:
+        _check(self.highs.setOptionValue("time_limit", float(seconds)), "time limit")
+
     def set_coefficient(self, row: int, column: int, value: float) -> None:
         _check(self.highs.changeCoeff(row, column, value), "coefficients")
 
@@ -64,14 +68,17 @@ class HighsModel(Model):
     def solve(self, costs: np.ndarray) -> str:
         status = self._run(costs)
         if status == HighsModelStatus.kUnboundedOrInfeasible:
-            feasible = self._run(np.zeros_like(costs)) == HighsModelStatus.kOptimal
-            return UNBOUNDED if feasible else INFEASIBLE
+            status = self._run(np.zeros_like(costs))
+            if status != HighsModelStatus.kTimeLimit:
+                return UNBOUNDED if status == HighsModelStatus.kOptimal else INFEASIBLE
         self.solution = self.highs.getSolution()
         return STATUSES.get(status) or self.highs.modelStatusToString(status)
 
     def _run(self, costs: np.ndarray) -> HighsModelStatus:
         _check(self.highs.changeColsCost(len(costs), self.columns, costs), "costs")
         self.highs.clearSolver()  # or ties would go by history
+        if self.seconds < np.inf and not self.is_mip:  # only a MIP's clock starts afresh
+            self.set_time_limit(self.highs.getRunTime() + self.seconds)
         self.highs.run()
         return self.highs.getModelStatus()
 

@@ -62,7 +62,8 @@ class Constraints:
         cls, problem: Problem, shape: torch.Size, mask: Tensor | None, given: Mapping[str, Any]
     ) -> Constraints:
         flags = np.ones((1, shape[1]), bool) if mask is None else mask.cpu().contiguous().numpy()
-        return cls(problem, problem.resolve(shape[0], shape[1], given), flags)
+        parameters = problem.resolve(shape[0], shape[1], given)
+        return cls(problem, parameters, problem.variable_mask(flags))
 
     @cached_property
     def formulation(self) -> Formulation:

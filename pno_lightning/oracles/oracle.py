@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any, Literal, get_args
@@ -20,6 +21,7 @@ from pno_lightning.errors import (
     require_positive,
 )
 from pno_lightning.oracles import solver
+from pno_lightning.oracles.hull import nearest_point
 from pno_lightning.oracles.inputs import Constraints, as_batch, as_mask
 from pno_lightning.oracles.threads import Spreader
 from pno_lightning.problems.base import Parameters, Problem, to_array
@@ -36,22 +38,37 @@ class Oracle:
         backend: `auto` takes the problem's own algorithm, else Gurobi, else HiGHS where Gurobi's
             licence is absent or too small. A back end asked for by name is never swapped.
         threads: The most threads to solve on; by default torch's number.
+        time_limit: Seconds for each solve on Gurobi or HiGHS. One that reaches it is an error.
     """
 
-    def __init__(self, problem: Problem, backend: Backend = "auto", threads: int | None = None):
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Backend = "auto",
+        threads: int | None = None,
+        time_limit: float | None = None,
+    ) -> None:
         require_choice("backend", backend, get_args(Backend))
-        require_positive(threads=threads)
+        require_positive(threads=threads, time_limit=time_limit)
         if not isinstance(problem, Problem):
             raise InputError(f"an oracle needs a Problem, such as Knapsack(...), not {problem!r}.")
+        if problem.lacks:
+            raise InputError(f"{type(problem).__name__} needs {problem.lacks}.")
+        if not problem.has_formulation and (backend in ("gurobi", "highs") or time_limit):
+            raise InputError(
+                f"{type(problem).__name__} has no formulation() for a solver to take, or to limit "
+                "in time. Leave backend and time_limit out."
+            )
         if backend == "native" and not problem.has_kernel:
             raise InputError(
                 f"{type(problem).__name__} has no algorithm of its own. "
                 "Use the 'auto', 'gurobi' or 'highs' back end."
             )
         self.problem, self.backend = problem, backend
+        self.time_limit = time_limit or math.inf
         self.seconds = 0.0  # spent solving, in total
         self._native = backend in ("auto", "native") and problem.has_kernel
-        self._spreader = Spreader(threads)
+        self._spreader = Spreader(threads if problem.threadsafe else 1)
         self._fixed: dict[int, Constraints] = {}
         self._refused_by_gurobi: set[tuple[int, bool]] = set()
 
@@ -64,14 +81,14 @@ class Oracle:
             parameters: Any other parameter of the problem by name, batch first.
         """
         start = time.perf_counter()
-        gains = self._gains(self._objective(values, parameters)).detach()
-        mask = as_mask(mask, gains)
+        objective = self._objective(values, parameters).detach()
+        gains, mask = self._gains(objective), as_mask(mask, objective)
         decisions = None
         if self._native and not parameters:
             decisions = self.problem.solve_on_device(gains, mask)
         if decisions is None:
-            solved = self._solve(_to_numpy(gains), None, self._constraints(gains, mask, parameters))
-            decisions = _like(solved, gains)
+            constraints = self._constraints(objective, mask, parameters)
+            decisions = _like(self._solve(_to_numpy(gains), None, constraints), objective)
         else:
             self._announce("native")
         self.seconds += time.perf_counter() - start
@@ -89,21 +106,54 @@ class Oracle:
             if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
                 raise InputError(f"no gradient flows to {name}, only to the objective: detach it.")
         self.require_objective("solve_regularized")
-        gains = self._gains(self._objective(values, parameters))
-        constraints = self._constraints(gains, as_mask(mask, gains), parameters)
-        return _Regularized.apply(gains, float(gamma), constraints, self)
+        objective = self._objective(values, parameters)
+        gains, mask = self._gains(objective), as_mask(mask, objective)
+        if self._native and not parameters and gains.is_cuda:  # on the CPU the kernel is faster
+            points = self.problem.regularize_on_device(gains, gamma, mask)
+            if points is not None:
+                return points
+        constraints = self._constraints(objective, mask, parameters)
+        if not self.problem.has_formulation:
+            return self._regularize_over_hull(gains, gamma, constraints)
+        return _Regularized.apply(gains, float(gamma), constraints, self).to(objective.dtype)
+
+    def _regularize_over_hull(self, gains: Tensor, gamma: float, whole: Constraints) -> Tensor:
+        start, points = time.perf_counter(), []
+        for sample, row in enumerate(_to_numpy(gains)):
+            with renumbering([sample]):
+                own = whole.select(slice(sample, sample + 1))
+                found = nearest_point(row, gamma, lambda g, c=own: self._solve(g[None], None, c)[0])  # type: ignore[misc]
+            point, face = (_like(array, gains) for array in found)
+            change = (gains[sample] - gains[sample].detach()) / (2 * gamma)
+            points.append(point + face.T @ (face @ change))
+        self.seconds += time.perf_counter() - start
+        return torch.stack(points) if points else gains
 
     def utility(self, values: Tensor, decisions: Tensor) -> Tensor:
-        """Each sample's objective, signed so that more is better in any problem."""
-        total = (values * decisions).sum(dim=-1)
+        """Each sample's objective less its constant, signed so that more is better."""
+        total = (self.problem.coefficients(values) * decisions).sum(dim=-1)
         return total if self.problem.sign > 0 else -total
 
     def is_feasible(self, decisions: Any, mask: Any = None, **parameters: Any) -> Tensor:
         """Whether each row of `decisions` meets its sample's constraints."""
-        batch = as_batch("decisions", decisions, self.problem.size)
+        batch = as_batch("decisions", decisions, self.variables)
+        items = self.problem.item_decisions(batch)
         parameters.pop(self.problem.objective, None)
-        formulation = self._constraints(batch, as_mask(mask, batch), parameters).formulation
-        return torch.from_numpy(formulation.admits(_to_numpy(batch))).to(batch.device)
+        constraints, chosen = (
+            self._constraints(items, as_mask(mask, items), parameters),
+            _to_numpy(batch),
+        )
+        if self.problem.has_formulation:
+            fitting = constraints.formulation.admits(chosen)
+        else:
+            fitting = self.problem.fits(chosen, constraints.parameters)
+        return torch.from_numpy(fitting).to(batch.device)
+
+    @functools.cached_property
+    def variables(self) -> int | None:
+        """The width of a decision, where the problem fixes it."""
+        size = self.problem.size
+        return size and self.problem.coefficients(np.zeros((1, size))).shape[1]
 
     def parameters(self, mask: Any = None, **given: Any) -> tuple[Parameters, np.ndarray]:
         """Every parameter, checked, arranged and with a row for each sample, and the mask."""
@@ -119,7 +169,7 @@ class Oracle:
         """`solve` on what `parameters` returned, or on finite arrays of that form, unchecked."""
         start = time.perf_counter()
         others = dict(parameters)
-        gains = self.problem.sign * others.pop(self.problem.objective)
+        gains = self.problem.sign * self.problem.coefficients(others.pop(self.problem.objective))
         decisions = self._solve(gains, None, Constraints(self.problem, others, mask))
         self.seconds += time.perf_counter() - start
         return decisions
@@ -161,7 +211,8 @@ class Oracle:
         return fixed.to(device).expand(max(rows, default=1), -1)
 
     def _gains(self, objective: Tensor) -> Tensor:
-        return objective if self.problem.sign > 0 else -objective
+        coefficients = self.problem.coefficients(objective)
+        return coefficients if self.problem.sign > 0 else -coefficients
 
     def _constraints(
         self, batch: Tensor, mask: Tensor | None, given: dict[str, Any]
@@ -196,7 +247,7 @@ class Oracle:
         hard = np.flatnonzero(np.isnan(solved[:, 0]))
         if not len(hard):
             return solved
-        if self.backend == "native":
+        if self.backend == "native" or not self.problem.has_formulation:
             raise SolverError(
                 int(hard[0]),
                 "the native algorithm reached its limit: the sample is too hard for it, or "
@@ -212,8 +263,10 @@ class Oracle:
         def run(kind: type[solver.Model]) -> np.ndarray:
             if gamma is None:
                 unique = gains if self.problem.tie_break is None else gains + self.problem.tie_break
-                return solver.solve(kind, unique, constraints.formulation)
-            return solver.solve_regularized(kind, gains, gamma, constraints.formulation)
+                return solver.solve(kind, unique, constraints.formulation, self.time_limit)
+            return solver.solve_regularized(
+                kind, gains, gamma, constraints.formulation, self.time_limit
+            )
 
         model = gains.shape[1], gamma is None
         if self.backend != "highs" and model not in self._refused_by_gurobi:

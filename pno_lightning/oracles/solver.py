@@ -1,5 +1,6 @@
 """Solving a batch with a general solver: what the Gurobi and HiGHS back ends share."""
 
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -28,7 +29,7 @@ STACK_BELOW = 40  # variables plus rows; larger problems solve no faster in a st
 STACK_SIZE = 1024  # variables plus rows in a stack, well inside the free Gurobi licence
 MODELS_PER_THREAD = 16
 
-OPTIMAL, INFEASIBLE, UNBOUNDED = "optimal", "infeasible", "unbounded"
+OPTIMAL, INFEASIBLE, UNBOUNDED, TIMED_OUT = "optimal", "infeasible", "unbounded", "timed out"
 
 
 class Model(ABC):
@@ -37,7 +38,7 @@ class Model(ABC):
     name: ClassVar[str]
 
     def __init__(self, formulation: Formulation, quadratic: bool) -> None:
-        self.formulation = formulation
+        self.formulation, self.seconds = formulation, math.inf
         relaxed = quadratic or formulation.integer_vertices[0]
         self.is_mip = not relaxed and formulation.integer.any()
 
@@ -57,6 +58,9 @@ class Model(ABC):
             self.set_rhs(new.rhs[0])
         if (new.lower != old.lower).any() or (new.upper != old.upper).any():
             self.set_bounds(new.lower[0], new.upper[0])
+
+    @abstractmethod
+    def set_time_limit(self, seconds: float) -> None: ...
 
     @abstractmethod
     def set_coefficient(self, row: int, column: int, value: float) -> None: ...
@@ -81,14 +85,16 @@ class Model(ABC):
     def reduced_costs(self) -> np.ndarray: ...
 
 
-def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.ndarray:
+def solve(
+    kind: type[Model], gains: np.ndarray, formulation: Formulation, seconds: float
+) -> np.ndarray:
     """Maximise each row of `gains`. Each answer depends on its own sample alone."""
     exact = formulation.integer_vertices
     if exact.any() and not exact.all():  # a sample's neighbours must not pick its algorithm
         decisions = np.empty_like(gains)
         for group in (np.flatnonzero(exact), np.flatnonzero(~exact)):
             with renumbering(group):
-                decisions[group] = solve(kind, gains[group], formulation.select(group))
+                decisions[group] = solve(kind, gains[group], formulation.select(group), seconds)
         return decisions
     f, unit = formulation.for_solvers.resized()
     gains = gains * (f.lower != f.upper)
@@ -97,7 +103,7 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
     decisions = np.full_like(gains, np.nan)
     if exact[0] and len(gains) > 1 and len(f.equal) + f.variables < STACK_BELOW:
         _solve_stacked(kind, costs, f, decisions)
-    model = _model(kind, f, quadratic=False)
+    model = _model(kind, f, quadratic=False, seconds=seconds)
     for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
         model.load(f.select(slice(sample, sample + 1)))
         status = model.solve(costs[sample])
@@ -112,18 +118,18 @@ def solve(kind: type[Model], gains: np.ndarray, formulation: Formulation) -> np.
 
 
 def solve_regularized(
-    kind: type[Model], gains: np.ndarray, gamma: float, formulation: Formulation
+    kind: type[Model], gains: np.ndarray, gamma: float, formulation: Formulation, seconds: float
 ) -> np.ndarray:
     """The solver's optimum, taken from its duals to full precision and down to a tiny γ."""
     f = formulation.normalized
     gammas = np.maximum(np.abs(gains).max(axis=1) / (2 * LARGEST_TARGET), gamma)
     duals = np.zeros((len(gains), len(f.equal)))
-    model = _model(kind, f, quadratic=True)
+    model = _model(kind, f, quadratic=True, seconds=seconds)
     for sample in range(len(gains)):
         model.load(f.select(slice(sample, sample + 1)))
         status = model.solve(gains[sample] / (-2 * gammas[sample]))
-        if status == INFEASIBLE:
-            raise InfeasibleError(sample)
+        if status in (INFEASIBLE, TIMED_OUT):
+            raise _failure(kind, status, sample)
         # Where the solver stalls on a degenerate sample, the refinement starts from zero.
         if status == OPTIMAL:
             duals[sample] = model.duals() * (-2 * gammas[sample])
@@ -175,13 +181,18 @@ def _stack(f: Formulation, copies: int) -> Formulation:
 _local = threading.local()
 
 
-def _model(kind: type[Model], f: Formulation, quadratic: bool, copies: int = 1) -> Model:
+def _model(
+    kind: type[Model], f: Formulation, quadratic: bool, copies: int = 1, seconds: float = math.inf
+) -> Model:
     """This thread's model of that structure, built on first use."""
     models: dict[tuple[object, ...], Model] = _local.__dict__.setdefault(f"pid{os.getpid()}", {})
     structure = (array.tobytes() for array in (f.row_start, f.columns, f.equal, f.integer))
     key = (kind, quadratic, copies, f.integer_vertices[0], *structure)
     model = models.pop(key, None) or kind(_stack(f.select(slice(0, 1)), copies), quadratic)
     models[key] = model
+    if model.seconds != seconds:
+        model.seconds = seconds
+        model.set_time_limit(seconds)
     if len(models) > MODELS_PER_THREAD:
         del models[next(iter(models))]
     return model
@@ -192,6 +203,10 @@ def _failure(kind: type[Model], status: str, sample: int) -> SampleError:
         return InfeasibleError(sample)
     if status == UNBOUNDED:
         return InvalidSampleError(sample, "unbounded: give its variables finite bounds.")
+    if status == TIMED_OUT:
+        return SolverError(
+            sample, f"{kind.name} reached the time limit before it proved an optimum. Raise it."
+        )
     return SolverError(
         sample,
         f"{kind.name} found no proven optimum ({status}). Rescale it, or try another back end.",

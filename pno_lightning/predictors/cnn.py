@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from pno_lightning.errors import InputError, require_not_negative, require_positive
 from pno_lightning.predictors.mlp import MLP
+from pno_lightning.predictors.normalization import SharedBatchNorm
 from pno_lightning.predictors.task import Task
 
 
@@ -45,7 +46,7 @@ class CNN(MLP):
         self.convolutions, before, sides = nn.Sequential(), 1, task.feature_shape
         for after in self.channels:
             convolution = nn.Conv2d(before, after, 5, stride=2, padding=2, bias=False)
-            self.convolutions.extend([convolution, nn.BatchNorm2d(after), nn.ReLU()])
+            self.convolutions.extend([convolution, SharedBatchNorm(after), nn.ReLU()])
             before, sides = after, [math.ceil(side / 2) for side in sides]
         self.layers = self.dense_layers([before * math.prod(sides), *self.hidden, outputs])
 

@@ -84,12 +84,14 @@ class Task(Configurable):
     def item_mask(self, mask: Tensor | None) -> Tensor | None:
         """The real items, from the real variables: a node is real if one of its edges is."""
         if mask is None or self.pairing == "none":
-            return mask
+            return self.label_mask(mask)
         assert isinstance(self.problem, BipartiteMatching)
         edges = mask.unflatten(1, (self.problem.left, self.problem.right))
         return torch.cat([edges.any(dim=2), edges.any(dim=1)], dim=1)
 
     def label_mask(self, mask: Tensor | None) -> Tensor | None:
+        if mask is not None and len(self.predicted) > 1:
+            return mask.repeat(1, len(self.predicted))
         return self.item_mask(mask) if self.pairing == "product" else mask
 
     def combine(self, values: Tensor) -> Tensor:

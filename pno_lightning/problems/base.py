@@ -1,7 +1,8 @@
 """What every optimisation problem has in common."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -11,10 +12,12 @@ from pno_lightning.errors import InputError, InvalidSampleError, require_choice
 from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.lines import Cuts, Line, envelope_cuts
 from pno_lightning.problems.plan import Plan
-from pno_lightning.spec import Configurable
+from pno_lightning.spec import Configurable, vouch_for
 
 # Constraint parameters by name: float64, batch first, with one row where all samples share it.
 Parameters = dict[str, np.ndarray]
+ItemNames = dict[tuple[str, ...], int]  # an item's cells in a table: its place in a parameter
+Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 class Problem(Configurable):
@@ -29,14 +32,18 @@ class Problem(Configurable):
         fixed: Each parameter, with its value, or None if it must be given later.
     """
 
-    sense: ClassVar[Literal["max", "min"]] = "max"
-    objective: ClassVar[str] = "values"  # the name of the objective's parameter
-    primary: ClassVar[str | None] = None  # the oracle's positional argument, if not the objective
-    optional: ClassVar[tuple[str, ...]] = ()  # parameters that may be left out
-    corrects_from_prediction: ClassVar[bool] = (
-        False  # whether equal decisions may be corrected differently
-    )
+    sense: Literal["max", "min"] = "max"
+    objective = "values"  # the name of the objective's parameter
+    primary: str | None = None  # the oracle's positional argument, if not the objective
+    optional: tuple[str, ...] = ()  # parameters that may be left out
+    per_item: tuple[str, ...] = ()  # constraint parameters with a number for each item
+    may_omit_items = True  # whether a sample may lack some
+    corrects_from_prediction = False  # whether equal decisions may be corrected differently
+    threadsafe = True  # whether `solve` may run on several threads at once
+    lacks: str | None = None  # what a table has yet to supply, through `completed`
 
+    has_known_part = False  # whether `coefficients` adds to the values
+    constant = 0.0  # the objective's constant term
     tie_break: np.ndarray | None = None  # small gains, added so that the optimum is unique
     own_correction: Callable[[Plan], np.ndarray] | None = None
     own_penalty: Callable[[Plan, np.ndarray], np.ndarray] | None = None
@@ -61,12 +68,38 @@ class Problem(Configurable):
                 or (name == "correction" and isinstance(given, str))
             ):
                 raise InputError(f"{name} must be a function or a {name.title()}, not {given!r}.")
+        vouch_for(correction)
+        vouch_for(penalty)
         self.own_correction = correction if callable(correction) else None
         self.own_penalty = penalty
 
     def width(self, name: str) -> int | None:
         """How many numbers a sample has of that parameter, where several are predicted together."""
         return self.size
+
+    def item_names(self, parameter: str) -> ItemNames | None:
+        """How a table's rows find their places in that parameter, if its items have names."""
+        return None
+
+    def completed(self, items: list[tuple[str, ...]]) -> Self:
+        """The problem over a table's distinct items, where this one `lacks` them."""
+        raise NotImplementedError
+
+    def coefficients(self, values: Array) -> Array:
+        """The objective over all variables, where `values` is only its predicted part."""
+        return values
+
+    def variable_mask(self, mask: np.ndarray) -> np.ndarray:
+        """Likewise, from a mask over the values."""
+        return mask
+
+    def item_decisions(self, decisions: Array) -> Array:
+        """The variables that the values belong to."""
+        return decisions
+
+    def other_decisions(self, decisions: np.ndarray) -> dict[str, np.ndarray]:
+        """The remaining variables, by name."""
+        return {}
 
     @property
     def sign(self) -> int:
@@ -76,6 +109,10 @@ class Problem(Configurable):
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         """The feasible set over `size` variables."""
         raise NotImplementedError(f"{type(self).__name__} must define formulation().")
+
+    @property
+    def has_formulation(self) -> bool:
+        return type(self).formulation is not Problem.formulation
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         """Check the parameters' shapes, and return them in the form that the other methods take."""
@@ -89,12 +126,20 @@ class Problem(Configurable):
         """A shortcut in torch for the fixed parameters, or None where there is none."""
         return None
 
+    def regularize_on_device(
+        self, gains: Tensor, gamma: float, mask: Tensor | None
+    ) -> Tensor | None:
+        """Likewise for the regularised optimum, with its gradient."""
+        return None
+
     @property
     def has_kernel(self) -> bool:
         return type(self).solve is not Problem.solve
 
     def fits(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
         """Whether each decision is feasible. A subclass may know a faster way."""
+        if not self.has_formulation:  # there is nothing to check its own algorithm against
+            return np.ones(len(decisions), bool)
         return self.formulation(decisions.shape[1], parameters).admits(decisions)
 
     def correct(self, plan: Plan) -> np.ndarray:
@@ -119,7 +164,9 @@ class Problem(Configurable):
                 f"Branch & Learn can't follow {type(self).__name__}'s {line.name}, for which it "
                 "defines no cuts(). Use ScoreFunction or Hedged."
             )
-        return envelope_cuts(line, line.solve)
+        base = self.coefficients(line.base)
+        slope = self.coefficients(line.slope) - self.coefficients(0 * line.slope)
+        return envelope_cuts(replace(line, base=base, slope=slope), line.solve)
 
     def pieces(self, line: Line, samples: slice, corrected: bool) -> np.ndarray:
         """In place of `cuts`, where decisions move between them: rows (sample, start, a, b, c, d).
@@ -131,6 +178,11 @@ class Problem(Configurable):
     @property
     def has_pieces(self) -> bool:
         return type(self).pieces is not Problem.pieces
+
+    def missing(self, given: Iterable[str]) -> list[str]:
+        """The constraint parameters that are needed besides these."""
+        settled = {*given, *self.fixed, *self.optional}
+        return [name for name in self.parameter_names if name not in settled]
 
     def resolve(self, samples: int, size: int, given: Mapping[str, Any]) -> Parameters:
         """The fixed parameters, overlaid with those given for this batch."""
@@ -151,9 +203,7 @@ class Problem(Configurable):
                 finite = np.isfinite(array).all(axis=tuple(range(1, array.ndim)))
                 raise InvalidSampleError(int(finite.argmin()), f"NaN or infinity in {name}.")
             parameters[name] = array
-        if missing := [
-            name for name in self.parameter_names if name not in (*parameters, *self.optional)
-        ]:
+        if missing := self.missing(parameters):
             raise InputError(
                 f"{type(self).__name__} needs {' and '.join(missing)}: "
                 "give it to the constructor, or by name for each sample."

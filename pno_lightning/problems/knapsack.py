@@ -38,6 +38,8 @@ class Knapsack(Problem):
         penalty: Your own penalty.
     """
 
+    per_item = ("weights",)
+
     def __init__(
         self,
         weights: float | list[float] | list[list[float]] = 1.0,

@@ -16,14 +16,15 @@ class BipartiteMatching(Problem):
     removes edges.
 
     Args:
-        left: Nodes on the left side.
+        left: Nodes on the left side. A `Table` counts both sides itself.
         right: Nodes on the right side.
     """
 
-    def __init__(self, left: int, right: int) -> None:
+    def __init__(self, left: int | None = None, right: int | None = None) -> None:
         require_positive(left=left, right=right)
-        super().__init__(size=left * right)
-        self.left, self.right = left, right
+        self.left, self.right = left or 0, right or 0
+        super().__init__(size=self.left * self.right or None)
+        self.lacks = None if self.size else "left and right"
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         edges = np.arange(size)

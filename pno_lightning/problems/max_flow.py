@@ -1,22 +1,19 @@
 """Maximum flow in a directed network."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
 from pno_lightning.errors import InputError, require_choice, require_not_negative
 from pno_lightning.problems import flow_kernels
-from pno_lightning.problems.base import Parameters, Problem
+from pno_lightning.problems.base import Parameters
 from pno_lightning.problems.formulation import Formulation
-from pno_lightning.problems.graphs import edge_array, per_edge
+from pno_lightning.problems.graphs import Edges, Graph, NetworkProblem, per_edge
 from pno_lightning.problems.lines import Line
 from pno_lightning.problems.plan import Correction, Penalty, Plan
 
 
-class MaxFlow(Problem):
+class MaxFlow(NetworkProblem):
     """Send as much as the edges' capacities allow from the source to the sink.
 
     A capacity below zero, predicted or true, closes its edge. Of all maximum flows, every back end
@@ -24,7 +21,7 @@ class MaxFlow(Problem):
     one before it. Augmenting along shortest paths finds it.
 
     Args:
-        edges: Pairs (from, to) of vertices, numbered from 0.
+        edges: Pairs (from, to) of vertices, named or numbered from 0. A `Table` can supply them.
         source: Where the flow starts.
         sink: Where it ends.
         correction: `scale` (Hu et al.'s A) shrinks the flow until it fits. `reroute` (B) pushes
@@ -34,23 +31,28 @@ class MaxFlow(Problem):
     """
 
     objective, primary = "throughput", "capacities"
+    per_item = ("capacities",)
     corrects_from_prediction = True
 
     def __init__(
         self,
-        edges: Sequence[Sequence[int]],
-        source: int,
-        sink: int,
+        edges: Edges | None = None,
+        source: int | str | None = None,
+        sink: int | str | None = None,
         correction: Literal["reroute", "scale"] | Correction = "reroute",
         path_fee: float = 0.0,
         penalty: Penalty | None = None,
     ) -> None:
-        self.edges = edge_array(edges)
-        self.remember(edges=self.edges)
+        if edges is None:
+            super().__init__(capacities=None)
+            self.lacks = "edges"
+            return
+        self.graph = Graph(edges)
+        self.remember(edges=self.graph.given)
+        self.edges, self.vertices = self.graph.edges, self.graph.vertices
         tails, heads = self.edges.T
         count = len(self.edges)
-        self.source, self.sink, self.vertices = source, sink, int(self.edges.max()) + 1
-        self._check_ends()
+        self.source, self.sink = source, sink = self.graph.ends(source, sink)
         super().__init__(
             count, throughput=1.0 * (tails == source) - (heads == source), capacities=None
         )
@@ -67,26 +69,12 @@ class MaxFlow(Problem):
         self.tie_break = -lengths / (4 * self.vertices)
         self._network = tails.copy(), heads.copy(), lengths, source, sink, self.vertices
 
-    def _check_ends(self) -> None:
-        ends = self.source, self.sink
-        if self.source == self.sink or not all(end in range(self.vertices) for end in ends):
-            raise InputError(
-                f"source and sink must be two vertices from 0 to {self.vertices - 1}, not {ends}."
-            )
-        graph = sparse.csr_array((np.ones(len(self.edges)), self.edges.T), [self.vertices] * 2)
-        if self.sink not in breadth_first_order(graph, self.source)[0]:
-            raise InputError(
-                f"no path leads from the source {self.source} to the sink {self.sink}. "
-                "Edges are directed: list both directions where flow may go either way."
-            )
-
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         return {"capacities": per_edge("capacities", parameters["capacities"], self.edges)}
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
-        entries = np.tile([1.0, -1.0], size), (self.edges.ravel(), np.arange(size).repeat(2))
         inner = np.setdiff1d(self.edges, [self.source, self.sink])
-        balance, upper = sparse.csr_array(entries)[inner], parameters["capacities"].clip(min=0)
+        balance, upper = self.graph.incidence()[inner], parameters["capacities"].clip(min=0)
         return Formulation.from_matrix(balance, 0.0, equal=True, upper=upper, integer=False)
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:

@@ -40,9 +40,8 @@ class Plan:
 
     def worth(self, decisions: np.ndarray) -> np.ndarray:
         """The true objective of those decisions, signed so that more is better."""
-        return self.problem.sign * np.einsum(
-            "ij,ij->i", self.true[self.problem.objective], decisions
-        )
+        coefficients = self.problem.coefficients(self.true[self.problem.objective])
+        return self.problem.sign * np.einsum("ij,ij->i", coefficients, decisions)
 
     def settle(self) -> Outcome:
         """Correct and penalise the infeasible decisions. The others stand, at no cost."""

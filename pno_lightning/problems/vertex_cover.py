@@ -1,14 +1,12 @@
 """Minimum-cost vertex cover, in which one edge may go uncovered."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import sparse
 
 from pno_lightning.errors import InfeasibleError, InputError
-from pno_lightning.problems.base import Parameters, Problem
+from pno_lightning.problems.base import ItemNames, Parameters, Problem
 from pno_lightning.problems.formulation import Formulation
-from pno_lightning.problems.graphs import edge_array, per_edge
+from pno_lightning.problems.graphs import Edges, Graph, per_edge
 from pno_lightning.problems.jit import kernel
 from pno_lightning.problems.lines import Cuts, Line, envelope_cuts
 from pno_lightning.problems.plan import Correction, Penalty, Plan
@@ -24,7 +22,7 @@ class VertexCover(Problem):
     plan left out the wrong edge, the correction adds both ends of it.
 
     Args:
-        edges: Pairs of vertices, numbered from 0.
+        edges: Pairs of vertices, named or numbered from 0.
         vertices: Their number; by default, one more than the highest in `edges`.
         costs: Fixed costs, where only the edge values vary.
         edge_values: Fixed edge values.
@@ -33,19 +31,21 @@ class VertexCover(Problem):
     """
 
     sense, objective = "min", "costs"
-    optional = ("edge_values",)
+    optional = per_item = ("edge_values",)
+    may_omit_items = False
 
     def __init__(
         self,
-        edges: Sequence[Sequence[int]],
+        edges: Edges,
         vertices: int | None = None,
         costs: list[float] | None = None,
         edge_values: list[float] | None = None,
         correction: Correction | None = None,
         penalty: Penalty | None = None,
     ) -> None:
-        self.edges = edge_array(edges)
-        self.remember(edges=self.edges)
+        self.graph = Graph(edges)
+        self.remember(edges=self.graph.given)
+        self.edges = self.graph.edges
         if vertices is not None and vertices <= self.edges.max():
             raise InputError(f"vertices is {vertices}, but an edge has vertex {self.edges.max()}.")
         super().__init__(
@@ -55,6 +55,11 @@ class VertexCover(Problem):
 
     def width(self, name: str) -> int | None:
         return len(self.edges) if name == "edge_values" else self.size
+
+    def item_names(self, parameter: str) -> ItemNames:
+        if parameter == "edge_values":
+            return self.graph.edge_names(directed=False)
+        return {(name,): place for place, name in enumerate(self.graph.names(self.size or 0))}
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         return {name: per_edge(name, values, self.edges) for name, values in parameters.items()}

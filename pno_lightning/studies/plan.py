@@ -1,5 +1,7 @@
 """A study file, and the runs that it stands for."""
 
+import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -14,6 +16,8 @@ import yaml
 from pno_lightning.errors import InputError, require_choice
 
 MAX_RUNS = 100_000
+CHOOSES_METHOD = r'--model(=|$)|\{(.*, )?"model": ("|\{(.*, )?"class_path")'
+INPUT_FILE = r'(?:"(?:path|network)": "|\.(?:path|network)[=\n])([^"\n]+)'
 
 Where = dict[str, Any]  # axis: a level, or a list of levels
 
@@ -22,6 +26,7 @@ Where = dict[str, Any]  # axis: a level, or a list of levels
 class Run:
     levels: dict[str, Any]  # of each axis, and the seed
     args: list[str]  # for `pno fit`
+    inputs: list[str]  # digests of the tables and models that they name
 
     @property
     def label(self) -> str:
@@ -32,7 +37,9 @@ class Run:
     @property
     def folder_name(self) -> str:
         """Changes with the settings, so that an edited study never reuses a stale result."""
-        digest = hashlib.sha256(json.dumps([self.label, self.args]).encode()).hexdigest()
+        digest = hashlib.sha256(
+            json.dumps([self.label, self.args, *self.inputs]).encode()
+        ).hexdigest()
         return f"{file_name(self.label)}_{digest[:10]}"
 
 
@@ -52,6 +59,7 @@ class Study:
     compare: Where = field(default_factory=dict)
     plots: list[dict[str, Any]] = field(default_factory=lambda: [{"x": "epoch"}])
     keep_checkpoints: bool = True
+    verdict: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Study":
@@ -103,13 +111,23 @@ class Study:
             _inlined(Path(a)) if before in ("-c", "--config") else a
             for before, a in itertools.pairwise(["", *extra])
         ]
+        if len(self.methods) > 1 and any(re.match(CHOOSES_METHOD, arg) for arg in extra):
+            raise InputError(
+                "the study chooses the methods, but an option or config after it names a model, "
+                "which would replace them all. Leave `model` out of it."
+            )
+        digest = functools.cache(_file_digest)
+        inputs = [
+            list(map(digest, re.findall(INPUT_FILE, "\n".join(a + extra)))) for _, a in planned
+        ]
         return [
             Run(
                 cell | {"seed": seed},
                 [*args, f"--seed_everything={seed}", f"--data.seed={seed}", *extra],
+                digests,
             )
             for seed in seeds
-            for cell, args in planned
+            for (cell, args), digests in zip(planned, inputs, strict=True)
         ]
 
     def _cell_args(self, cell: dict[str, Any]) -> list[str]:
@@ -160,7 +178,7 @@ KINDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(["data", "methods", "grid", "compare"], dict),
     **dict.fromkeys(["adjust", "exclude", "metrics", "plots"], list),
     "seeds": (int, list),
-    "keep_checkpoints": bool,
+    **dict.fromkeys(["keep_checkpoints", "verdict"], bool),
 }
 
 
@@ -172,6 +190,12 @@ def file_name(text: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", text)[:80]
 
 
+def _file_digest(name: str) -> str:
+    with contextlib.suppress(OSError), Path(name).open("rb") as file:  # else the run will say why
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""
+
+
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
@@ -181,7 +205,7 @@ def _inlined(path: Path) -> str:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, default=str)
+    return json.dumps(value, default=str, ensure_ascii=False)
 
 
 def _read_mapping(path: Path) -> dict[str, Any]:

@@ -6,16 +6,19 @@ import pandas as pd
 import yaml
 
 from pno_lightning.errors import require_choice
-from pno_lightning.files import write_result
+from pno_lightning.files import as_csv, write_result
 from pno_lightning.studies import plots, tables
 from pno_lightning.studies.plan import Run
-from pno_lightning.studies.results import as_csv, collect, run_folder
+from pno_lightning.studies.results import collect, run_folder
 from pno_lightning.studies.runner import Runner
+from pno_lightning.studies.verdict import verdict
 
 
 def write_report(runner: Runner, runs: list[Run], errors: dict[str, str]) -> str:
     """Write the CSV files, the table and the plots. Returns the table."""
     study, folder = runner.study, runner.folder
+    left_out = dict.fromkeys(r.levels["method"] for r in runs if r.folder_name in runner.left_out)
+    runs = [run for run in runs if run.folder_name not in runner.left_out]
     results, curves = collect(runner, runs, errors)
     write_result(folder / "results.csv", as_csv(results))
     finished = next(filter(None, (run_folder(runner, run) for run in runs)), None)
@@ -25,6 +28,11 @@ def write_report(runner: Runner, runs: list[Run], errors: dict[str, str]) -> str
         require_choice("metric", metric, results.select_dtypes("number"))
     summary = tables.summarize(study, results)
     table = tables.as_markdown(study, summary)
+    if left_out:
+        names = tables.escaped(", ".join(map(str, left_out)))
+        table += f"\nLeft out, since they don't apply: {names}.\n"
+    if study.verdict:
+        table += verdict(study, results, folder)
     write_result(folder / "summary.csv", as_csv(summary))
     write_result(folder / "table.md", table)
     if len(curves):

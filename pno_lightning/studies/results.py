@@ -44,13 +44,3 @@ def _epochs(path: Path) -> pd.DataFrame:
         return pd.DataFrame()
     validated = logged.dropna(subset="val/regret").filter(regex="^(epoch$|val/)")
     return validated.assign(epoch=validated["epoch"].astype(int) + 1)
-
-
-def as_csv(frame: pd.DataFrame) -> str:
-    """With no cell that a spreadsheet would run as a formula."""
-    return frame.map(_inert).to_csv(index=False, lineterminator="\n")
-
-
-def _inert(cell: object) -> object:
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky and pd.isna(pd.to_numeric(cell, errors="coerce")) else cell

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from pno_lightning.errors import NOT_APPLICABLE
 from pno_lightning.files import write_result
 from pno_lightning.studies.plan import Run, Study
 
@@ -32,6 +33,7 @@ class Runner:
     workers: int
     # A worker would otherwise see the environment as it was when the fork server started.
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    left_out: set[str] = field(default_factory=set)  # runs whose method doesn't apply
 
     def place(self, run: Run) -> Path:
         return self.folder / "runs" / run.folder_name
@@ -60,7 +62,9 @@ class Runner:
                     for sentinel in wait(active):
                         process, run = active.pop(sentinel)
                         process.join()
-                        if self.result(run) is None:
+                        if self.study.verdict and process.exitcode == NOT_APPLICABLE:
+                            self.left_out.add(run.folder_name)
+                        elif self.result(run) is None:
                             errors[run.folder_name] = error = self._error(run, process.exitcode)
                             bar.write(
                                 f"Failed: {run.label}: {error} (see {self.place(run) / LOG})",

@@ -1,6 +1,5 @@
 """Means with bootstrap intervals, and Welch tests against a baseline."""
 
-import html
 import math
 import re
 import warnings
@@ -59,10 +58,10 @@ def as_markdown(study: Study, summary: pd.DataFrame) -> str:
     compared = [axis for axis in study.baselines if len(study.axes[axis]) > 1]
     for axis in compared:
         header += [f"Δ to {axis} {study.baselines[axis]}", "p"]
-    lines = [list(map(_escaped, header)), ["---"] * len(header)]
+    lines = [list(map(escaped, header)), ["---"] * len(header)]
     for _, rows in summary.groupby(axes, sort=False):
         first = rows.iloc[0]
-        line = [*(_escaped(first[axis]) for axis in shown), str(first["runs"])]
+        line = [*(escaped(first[axis]) for axis in shown), str(first["runs"])]
         for row in rows.itertuples():
             spread = "" if math.isnan(row.low) else f" [{row.low:.4g}, {row.high:.4g}]"
             line.append(_number(row.mean, ".4g") + spread)
@@ -75,7 +74,7 @@ def as_markdown(study: Study, summary: pd.DataFrame) -> str:
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return (
         f"{table}\n\nMeans over seeds, with bootstrap 95% intervals. Δ is the difference in "
-        f"{_escaped(study.metrics[0])}, and p its two-sided Welch test.\n"
+        f"{escaped(study.metrics[0])}, and p its two-sided Welch test.\n"
     )
 
 
@@ -87,5 +86,5 @@ def _number(value: float, form: str) -> str:
     return "" if math.isnan(value) else format(value, form)
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\|*`\[\]])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+def escaped(text: str) -> str:
+    return re.sub(r"([\\|*`\[\]])", r"\\\1", " ".join(text.split()).replace("<", "&lt;"))
