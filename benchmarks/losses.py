@@ -1,116 +1,117 @@
-"""Time each loss, forward and backward, beside its peers: `python benchmarks/losses.py`.
+"""Each loss function, forward and backward, on each back end and beside its peers."""
 
-Everything runs on one core. Each contender meets the same fresh batches, and its loss is checked
-against ours.
-"""
-
-import argparse
-import os
+import functools
+import itertools
 import statistics
 import time
-from functools import partial
 
-if hasattr(os, "sched_setaffinity"):  # before the imports, which size their thread pools by it
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-
-import numpy as np
 import peers
 import torch
-from scipy import sparse
+from peers import DRAWS, GAMMA, SIGMA, STEP
+from workloads import values_of
 
 import pno_lightning as pno
 
-GAMMA = 0.05
-ICON_WEIGHTS = np.random.default_rng(0).choice([3, 5, 7], 48).tolist()
-ROWS = [
-    ("SPO+", "top 3 of 10", pno.Knapsack([1] * 10, 3), 200),
-    ("SPO+", "matching 10×10", pno.BipartiteMatching(10, 10), 200),
-    ("SPO+", "48-item knapsack", pno.Knapsack(ICON_WEIGHTS, 120), 200),
-    ("QP", "top 3 of 10", pno.Knapsack([1] * 10, 3), 64),
-    ("QP", "matching 10×10", pno.BipartiteMatching(10, 10), 64),
-    ("QP", "matching 50×50", pno.BipartiteMatching(50, 50), 1),
-]
+BATCHES = 1, 32, 512
+LOSSES = {
+    "SPO+": lambda p, t, x, o, _: pno.spo_plus(p, t, o, x),
+    "QPTL": lambda p, t, x, o, _: pno.qptl(p, t, o, GAMMA),
+    "perturbed": lambda p, t, x, o, _: pno.perturbed_optimizer(p, t, o, SIGMA, DRAWS),
+    "Fenchel-Young": lambda p, t, x, o, _: pno.fenchel_young(p, t, o, x, SIGMA, DRAWS),
+    "I-MLE": lambda p, t, x, o, _: pno.imle(p, t, o, STEP, SIGMA, DRAWS),
+    "blackbox": lambda p, t, x, o, _: pno.blackbox(p, t, o, STEP),
+    "identity": lambda p, t, x, o, _: pno.identity(p, t, o, "none"),
+    "PG": lambda p, t, x, o, _: pno.perturbation_gradient(p, t, o, SIGMA),
+    "NCE": lambda p, t, x, o, pool: pno.contrastive(p, t, o, pool, x),
+    "pointwise": lambda p, t, x, o, pool: pno.pointwise_ranking(p, t, o, pool),
+    "pairwise": lambda p, t, x, o, pool: pno.pairwise_ranking(p, t, o, pool),
+    "listwise": lambda p, t, x, o, pool: pno.listwise_ranking(p, t, o, pool),
+}
+NOISY = "perturbed", "Fenchel-Young", "I-MLE"
 
 
-def our_loss(kind, oracle, true, solution):
-    if kind == "SPO+":
-        return lambda predicted: pno.spo_plus(predicted, true, oracle, solution).sum()
-    return lambda predicted: pno.qptl(predicted, true, oracle, GAMMA).sum()
+def ours(method, problem, backend, optima):
+    oracle, pool = pno.Oracle(problem, backend), pno.SolutionPool(optima)
+    return lambda predicted, true, best: LOSSES[method](predicted, true, best, oracle, pool).sum()
 
 
-def peer_losses(kind, problem, true, solution):
-    f = problem.formulation(problem.size, problem.resolve(1, problem.size, {}))
-    matrix = sparse.csr_array((f.coefficients[0], f.columns, f.row_start)).toarray()
-    system = matrix, f.rhs[0]
-    if kind == "SPO+":
-        makers = {
-            "pyepo": partial(peers.pyepo_spo_plus, *system, not f.integer_vertices, true, solution)
-        }
-    else:
-        makers = {
-            "cvxpylayers diffcp": partial(peers.cvxpylayers_qptl, *system, GAMMA, true, "DIFFCP"),
-            "cvxpylayers moreau": partial(peers.cvxpylayers_qptl, *system, GAMMA, true, "MOREAU"),
-            "qpth": partial(peers.qpth_qptl, *system, GAMMA, true),
-        }
-    missing = [name for name in makers if not peers.installed(name.split()[0])]
-    if missing:
-        print(f"Not installed, so not timed: {', '.join(missing)}")
-    return {name: make() for name, make in makers.items() if name not in missing}
+def contenders(method, problem, optima, backends, model):
+    """A maker for each one's loss. A name's first word is what it is reported under."""
+    makers = {name: functools.partial(ours, method, problem, name, optima) for name in backends}
+    system = peers.system_of(problem)
+    if method != "QPTL":
+        for processes in (1, 2):
+            loss = functools.partial(peers.pyepo_loss, method, model, processes, optima)
+            makers[f"PyEPO {processes}"] = loss
+        return makers
+    for solver in ("MOREAU", "DIFFCP") if peers.installed("cvxpylayers") else ():
+        makers[f"cvxpylayers {solver}"] = functools.partial(peers.cvxpylayers_qptl, system, solver)
+    if peers.installed("qpth") and problem.size <= 100:  # beyond that it takes seconds a sample
+        makers["qpth"] = functools.partial(peers.qpth_qptl, system)
+    return makers
 
 
-def step(loss, batch):
-    predicted = batch.clone().requires_grad_()
+def step(loss, rows, columns):
+    predicted, true, best = (column[rows] for column in columns)
+    predicted.requires_grad_()
     start = time.perf_counter()
-    value = loss(predicted)
+    value = loss(predicted, true, best)
     value.backward()
     return time.perf_counter() - start, value.item()
 
 
-def measure(loss, batches, seconds):
-    """The median microseconds a sample, and the loss on the first batch, which is the warm-up."""
-    value = step(loss, batches[0])[1]
-    times = []
-    for batch in batches[1:]:
-        times.append(step(loss, batch)[0])
-        if sum(times) > seconds:
-            break
-    return statistics.median(times) / len(batches[0]) * 1e6, value
+def measure(loss, columns, size, seconds):
+    """The median microseconds a sample, over fresh draws of the rows."""
+    generator, times = torch.Generator().manual_seed(size), []
+    while sum(times) < seconds and len(times) < 200:
+        rows = torch.randperm(len(columns[0]), generator=generator)[:size]
+        times.append(step(loss, rows, columns)[0])
+    return statistics.median(times) / size * 1e6
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1.0, help="time for each cell")
-    parser.add_argument("--only", default="", help="rows whose name contains this")
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    torch.manual_seed(options.seed)
-    torch.set_num_threads(1)
-    print("Microseconds a problem-sample, forward and backward\n")
-    print("| Work | Native | Gurobi | HiGHS | Peers | Fastest peer ÷ native |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for kind, name, problem, batch_size in ROWS:
-        if options.only not in f"{kind}, {name}":
-            continue
-        true, *batches = torch.rand(201, batch_size, problem.size)
-        solution = pno.Oracle(problem, "native").solve(true)
-        ours = {
-            backend: our_loss(kind, pno.Oracle(problem, backend), true, solution)
-            for backend in ("native", "gurobi", "highs")
-        }
-        theirs = peer_losses(kind, problem, true, solution)
-        times, values = {}, {}
-        for contender, loss in (ours | theirs).items():
-            try:
-                times[contender], values[contender] = measure(loss, batches, options.seconds)
-            except pno.LicenceError:
-                continue
-            if abs(values[contender] / values["native"] - 1) > 1e-3:
-                raise SystemExit(f"{contender} disagrees on {kind}, {name}: {values}")
-        cells = [f"{times[b]:,.1f}" if b in times else "over the licence" for b in ours]
-        cells.append("; ".join(f"{peer} {times[peer]:,.0f}" for peer in theirs))
-        cells.append(f"{min(times[p] for p in theirs) / times['native']:.1f}×" if theirs else "")
-        print(f"| {kind}, {name} | {' | '.join(cells)} |", flush=True)
+def at_each_batch(loss, columns, seconds, longest):
+    """The pace at each batch size, and the samples in a timed call: fewer if it would be long."""
+    found = {1: (measure(loss, columns, 1, seconds), 1)}
+    for smaller, size in itertools.pairwise(BATCHES):
+        micros, timed = found[smaller]
+        fitting = min(size, max(8, int(longest * 1e6 / micros)))
+        fitting = size if size < 2 * fitting else fitting
+        repeats = timed < smaller or fitting < 2 * timed
+        found[size] = (
+            found[smaller] if repeats else (measure(loss, columns, fitting, seconds), fitting)
+        )
+    return found
 
 
-if __name__ == "__main__":
-    main()
+def cells(name, methods, backends, seconds, longest, seed):
+    """One workload's results."""
+    problem, kinds = values_of(name, seed)
+    system = peers.system_of(problem)
+    for kind, (predicted, true) in kinds.items():
+        columns = predicted, true, pno.Oracle(problem).solve(true)
+        model = min(
+            (peers.PyEPOModel(system, tuned) for tuned in (False, True)),
+            key=lambda m: measure(peers.pyepo_loss("SPO+", m, 1, None), columns, 16, 0.2),
+        )
+        for method in methods:
+            values, cell = {}, {"problem": name, "values": kind, "method": method}
+            for contender, make in contenders(method, problem, columns[2], backends, model).items():
+                loss = make()
+                try:  # this also compiles, and builds each thread's model
+                    values[contender] = step(loss, torch.arange(2), columns)[1]
+                except pno.LicenceError:
+                    continue
+                for size, (micros, timed) in at_each_batch(loss, columns, seconds, longest).items():
+                    figures = {"batch": size, "microseconds": micros, "timed": timed}
+                    yield cell | {"contender": contender} | figures
+                del loss  # which ends PyEPO's processes
+            check(f"{name}, {kind}, {method}", values, kind == "trained")
+
+
+def check(cell, values, may_differ):
+    """Noise and exact ties may change a loss, except for those that hold optimal values only."""
+    if cell.endswith(NOISY) or (may_differ and not cell.endswith(("SPO+", "PG", "QPTL"))):
+        return
+    first = next(iter(values.values()))
+    if any(abs(value - first) > 5e-3 * (1 + abs(first)) for value in values.values()):
+        raise SystemExit(f"The losses disagree on {cell}: {values}")

@@ -1,69 +1,117 @@
-"""The peers' losses, each set up in its fastest form. A loss maps predictions to a scalar."""
+"""The peers' losses, each in its fastest form: `loss(predicted, true, solution)` is a scalar."""
 
 import importlib.util
 
+import gurobipy as gp
 import numpy as np
+import pyepo
 import torch
+from pyepo.model.grb import optGrbModel
+from scipy import sparse
+
+from pno_lightning.oracles.gurobi import PLAIN_SEARCH, settings_for
+
+SIGMA, DRAWS, STEP, GAMMA = 0.5, 10, 10.0, 0.05
+
+
+def system_of(problem):
+    f = problem.formulation(problem.size, problem.resolve(1, problem.size, {}))
+    matrix = sparse.csr_array((f.coefficients[0], f.columns, f.row_start))
+    return matrix, f.rhs[0], f.equal, not f.integer_vertices[0], problem.sign
+
+
+class PyEPOModel(optGrbModel):
+    """An LP where that is exact, on one thread, at MIP gap 0; if `tuned`, with all our settings."""
+
+    def __init__(self, system, tuned=False):
+        self.system, self.tuned = system, tuned
+        super().__init__()
+
+    def _getModel(self):
+        matrix, rhs, equal, integer, sign = self.system
+        model = gp.Model(env=gp.Env(params={"OutputFlag": 0}))
+        ours = settings_for(integer, equal.any()) if self.tuned else {}
+        # PyEPO would take a search that stops at a node limit for an optimum.
+        ours |= PLAIN_SEARCH if self.tuned and integer else {}
+        for name, value in ({"Threads": 1, "MIPGap": 0} | ours).items():
+            if not name.endswith(("Tol", "Limit")):
+                model.setParam(name, value)
+        # PyEPO swaps the objective faster on a dict of variables than on an MVar.
+        x = model.addVars(matrix.shape[1], ub=1, vtype="B" if integer else "C")
+        model.addMConstr(matrix, list(x.values()), np.where(equal, "=", "<"), rhs)
+        model.ModelSense = -sign
+        return model, x
+
+
+def pyepo_loss(method, model, processes, optima):
+    """`optima` start the pool of the methods that have one."""
+    func, sign = pyepo.func, model.system[-1]
+    common = {"optmodel": model, "processes": processes}
+    summed, noisy = common | {"reduction": "sum"}, {"n_samples": DRAWS, "sigma": SIGMA}
+    dataset = object.__new__(pyepo.data.dataset.optDataset)
+    dataset.sols = optima
+
+    def task(layer):
+        return lambda p, true, _: -sign * (layer(p) * true).sum()
+
+    def with_true(loss):
+        return lambda p, true, _: loss(p, true)
+
+    def with_solution(loss):
+        return lambda p, _, solution: loss(p, solution)
+
+    def with_both(loss):
+        return lambda p, true, best: loss(p, true, best, (true * best).sum(dim=1, keepdim=True))
+
+    return {
+        "SPO+": lambda: with_both(func.SPOPlus(**summed)),
+        "perturbed": lambda: task(func.perturbedOpt(**common, **noisy)),
+        "Fenchel-Young": lambda: with_solution(func.perturbedFenchelYoung(**summed, **noisy)),
+        "I-MLE": lambda: task(func.implicitMLE(**common, **noisy, lambd=STEP)),
+        "blackbox": lambda: task(func.blackboxOpt(**common, lambd=STEP)),
+        "identity": lambda: task(func.negativeIdentity(**common)),
+        "PG": lambda: with_true(func.perturbationGradient(**summed, sigma=SIGMA)),
+        "NCE": lambda: with_solution(func.NCE(**summed, dataset=dataset)),
+        "pointwise": lambda: with_true(func.ptLTR(**summed, dataset=dataset)),
+        "pairwise": lambda: with_true(func.prLTR(**summed, dataset=dataset)),
+        "listwise": lambda: with_true(func.lsLTR(**summed, dataset=dataset)),
+    }[method]()
+
+
+def cvxpylayers_qptl(system, solver, gamma=GAMMA):
+    import cvxpy as cp
+    from cvxpylayers.torch import CvxpyLayer
+
+    matrix, rhs, equal, _, sign = system
+    x, values = cp.Variable(matrix.shape[1]), cp.Parameter(matrix.shape[1])
+    constraints = [matrix @ x == rhs if equal.all() else matrix @ x <= rhs, x >= 0]
+    if not _rows_bound_variables(rhs):
+        constraints.append(x <= 1)
+    problem = cp.Problem(cp.Maximize(sign * values @ x - gamma * cp.sum_squares(x)), constraints)
+    layer = CvxpyLayer(problem, [values], [x], solver=solver)
+    return lambda predicted, true, _: -sign * (layer(predicted.double())[0] * true).sum()
+
+
+def qpth_qptl(system):
+    from qpth.qp import QPFunction
+
+    matrix, rhs, equal, _, sign = system
+    matrix, size = matrix.toarray(), matrix.shape[1]
+    rows, limits = [matrix[~equal], -np.eye(size)], [rhs[~equal], np.zeros(size)]
+    if not _rows_bound_variables(rhs):
+        rows, limits = [*rows, np.eye(size)], [*limits, np.ones(size)]
+    constraints = np.vstack(rows), np.concatenate(limits)
+    # One balance follows from the others, and qpth needs independent equalities.
+    constraints += (matrix[1:], rhs[1:]) if equal.all() else (np.empty(0), np.empty(0))
+    quadratic = 2 * GAMMA * torch.eye(size, dtype=torch.float64)
+    layer, tensors = QPFunction(verbose=-1, check_Q_spd=False), list(map(torch.tensor, constraints))
+    return lambda p, true, _: -sign * (layer(quadratic, -sign * p.double(), *tensors) * true).sum()
 
 
 def installed(name):
     return importlib.util.find_spec(name) is not None
 
 
-def pyepo_spo_plus(matrix, rhs, integer, true, solution):
-    """PyEPO on Gurobi, as an LP where that is exact, with the true optima given."""
-    import gurobipy as gp
-    import pyepo
-    from pyepo.model.grb import optGrbModel
-
-    class Model(optGrbModel):
-        def _getModel(self):
-            model = gp.Model(env=gp.Env(params={"OutputFlag": 0}))
-            model.Params.Threads = 1
-            model.Params.MIPGap = 0
-            # PyEPO swaps the objective faster on a dict of variables than on an MVar.
-            x = model.addVars(matrix.shape[1], ub=1, vtype="B" if integer else "C")
-            model.addMConstr(matrix, list(x.values()), "<", rhs)
-            model.ModelSense = gp.GRB.MAXIMIZE
-            return model, x
-
-    loss = pyepo.func.SPOPlus(Model(), processes=1, reduction="sum")
-    optimum = (true * solution).sum(dim=1, keepdim=True)
-    return lambda predicted: loss(predicted, true, solution, optimum)
-
-
-def cvxpylayers_qptl(matrix, rhs, gamma, true, solver):
-    import cvxpy as cp
-    from cvxpylayers.torch import CvxpyLayer
-    from scipy import sparse
-
-    size = matrix.shape[1]
-    x, values = cp.Variable(size), cp.Parameter(size)
-    constraints = [sparse.csr_array(matrix) @ x <= rhs, x >= 0]
-    if not _rows_bound_variables(rhs):
-        constraints.append(x <= 1)
-    problem = cp.Problem(cp.Maximize(values @ x - gamma * cp.sum_squares(x)), constraints)
-    one_thread = {"n_jobs_forward": 1, "n_jobs_backward": 1} if solver == "DIFFCP" else {}
-    layer = CvxpyLayer(problem, [values], [x], solver=solver, solver_args=one_thread)
-    return lambda predicted: -(layer(predicted.double())[0] * true).sum()
-
-
-def qpth_qptl(matrix, rhs, gamma, true):
-    from qpth.qp import QPFunction
-
-    size = matrix.shape[1]
-    rows, limits = [matrix, -np.eye(size)], [rhs, np.zeros(size)]
-    if not _rows_bound_variables(rhs):
-        rows, limits = [*rows, np.eye(size)], [*limits, np.ones(size)]
-    rows, limits = torch.tensor(np.vstack(rows)), torch.tensor(np.concatenate(limits))
-    quadratic = 2 * gamma * torch.eye(size, dtype=torch.float64)
-    none = torch.empty(0, dtype=torch.float64)
-    layer = QPFunction(verbose=-1, check_Q_spd=False)
-    return lambda predicted: (
-        -(layer(quadratic, -predicted.double(), rows, limits, none, none) * true).sum()
-    )
-
-
 def _rows_bound_variables(rhs):
-    """In a matching x ≤ 1 is implied, and a peer is faster without it."""
-    return (rhs == 1).all()
+    """In a matching or a grid x ≤ 1 is implied, and a peer is faster without it."""
+    return (np.abs(rhs) <= 1).all()

@@ -73,6 +73,8 @@ def renumbering(samples: Any, place: str | None = None) -> Iterator[None]:
     try:
         yield
     except SampleError as error:
+        if getattr(error, "known_to_all_ranks", False):  # it may be another process's sample
+            raise
         error.sample = error.sample if samples is None else int(samples[error.sample])
         error.place = place or error.place
         raise

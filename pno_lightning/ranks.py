@@ -5,6 +5,7 @@ import pickle
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -12,6 +13,12 @@ import torch
 from torch import distributed
 
 Value = TypeVar("Value")
+
+_depth = ContextVar("depth", default=0)  # of `failing_together` inside itself
+
+
+class _PeerFailedError(Exception):
+    """Carries a process out to where it hears of another's error."""
 
 
 @dataclass(frozen=True)
@@ -45,25 +52,34 @@ class Ranks:
     @contextmanager
     def failing_together(self) -> Iterator[None]:
         """An error on any process is raised on all, none of which is then left waiting."""
+        if self.count == 1:
+            yield
+            return
+        outer = _depth.set(_depth.get() + 1)
         try:
             yield
         except Exception as error:
-            if self.count > 1 and not getattr(error, "known_to_all_ranks", False):
-                self._raise_any(error)
-            raise
-        if self.count > 1:
+            if getattr(error, "known_to_all_ranks", False):
+                raise
+            self._raise_any(None if isinstance(error, _PeerFailedError) else error)
+        else:
             self._raise_any(None)
+        finally:
+            _depth.reset(outer)
 
     def _raise_any(self, own: Exception | None) -> None:
         with torch.inference_mode(False):
             failures = torch.tensor([own is not None], dtype=torch.int32, device=self.device)
             distributed.all_reduce(failures)
-        if failures.item():
-            errors = self.gather(own and _portable(own))
-            first = next(rank for rank, error in enumerate(errors) if error is not None)
-            error: Any = own if first == self.own else errors[first]
-            error.known_to_all_ranks = True
-            raise error
+        if not failures.item():
+            return
+        errors, depths = zip(*self.gather((own and _portable(own), _depth.get())), strict=True)
+        if min(depths) == max(depths) > 1:  # on its way out, the error may yet name its sample
+            raise own or _PeerFailedError()
+        first = next(rank for rank, error in enumerate(errors) if error is not None)
+        error: Any = own if first == self.own else errors[first]
+        error.known_to_all_ranks = True
+        raise error from error.__cause__
 
     def divide_cores(self) -> None:
         """Keep torch's threads, and so the oracle's, to this process's share of its cores."""

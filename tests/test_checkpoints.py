@@ -41,7 +41,7 @@ def test_defaults_are_written_out():
 
 
 def test_plain_module_is_given_again():
-    method = pno.SPOPlus(torch.nn.Linear(3, 1))
+    method = pno.SPOPlus(predictor=torch.nn.Linear(3, 1))
     last = saved(method, Tensors()).with_name("last.ckpt")
     with pytest.raises(pno.CheckpointError, match="Linear object"):
         pno.SPOPlus.load_from_checkpoint(last)

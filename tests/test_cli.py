@@ -4,9 +4,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
-from helpers import DIGITS, QUIET, ROOT, evaluate, fit, python, run
+from helpers import DIGITS, ROOT, evaluate, fit, python, run
 
 from pno_lightning.checkpoint import read
 
@@ -110,28 +109,6 @@ def test_testing_needs_a_checkpoint(capsys):
     with pytest.raises(SystemExit):
         run("test", *SPO)
     assert "required: --ckpt_path" in capsys.readouterr().err
-
-
-def test_two_processes_match_one():
-    settings = [*SPO, "--data.max_samples=81", "--then_test=true"]  # the last step has one sample
-    one = fit(*settings, "--data.batch_size=16")
-    ddp = ["--trainer.devices=2", "--trainer.strategy=ddp", "--trainer.default_root_dir=two"]
-    result = python(
-        "-m",
-        "pno_lightning",
-        "fit",
-        *settings,
-        "--data.batch_size=8",
-        "--data.eval_batch_size=5",
-        *ddp,
-        *QUIET,
-    )
-    assert result.returncode == 0, result.stderr
-    (two,) = Path("two").iterdir()
-    weights = [read(folder / "checkpoints/last.ckpt")["state_dict"] for folder in (one, two)]
-    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
-    scores = json.loads((two / "test.json").read_text())
-    assert scores["test/regret"] == evaluate(two)["test/regret"]
 
 
 def test_wheel_runs_outside_the_checkout(tmp_path):

@@ -46,7 +46,7 @@ def assert_trains_and_tests(*args, text):
 
 
 def test_no_config_is_left_out():
-    tested = {"quickstart.yaml", "data", "method", "logger", "best", "studies", "sweeps"}
+    tested = {"quickstart.yaml", "data", "method", "logger", "best", "studies", "sweeps", "trainer"}
     assert {path.name for path in CONFIGS.iterdir()} == tested
 
 
@@ -63,6 +63,13 @@ def test_method(config, check):
 @shipped("logger")
 def test_logger(config, check):
     check("-c", config, *DIGITS, "--model=SPOPlus")
+
+
+@shipped("trainer")
+def test_trainer(config, check):
+    """On one CPU here; test_distributed.py runs those that need no GPU as they are."""
+    one = ["--trainer.devices=1", "--trainer.num_nodes=1", "--trainer.strategy=auto"]
+    check("-c", config, *DIGITS, "--model=SPOPlus", *one)
 
 
 @shipped("best")

@@ -91,7 +91,7 @@ def test_held_out_links_reach_neither_weights_nor_predictions(small_cora):
 
 
 def test_untrained_similarity_is_tf_idf_cosine(small_cora):
-    words, data, method = small_cora[0], loaded(), pno.SPOPlus(pno.WordSimilarity())
+    words, data, method = small_cora[0], loaded(), pno.SPOPlus(predictor=pno.WordSimilarity())
     trainer().test(method, data, verbose=False)
     train, graph = words[data.splits["train"].items.flatten()], data.splits["test"].items[0]
     vectors = words[graph] * np.log((1 + len(train)) / (1 + train.sum(axis=0)))

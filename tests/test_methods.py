@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from helpers import Tensors, trainer
+from helpers import GRADIENT_METHODS, Tensors, trainer
 from lightning.pytorch import Callback
 
 import pno_lightning as pno
@@ -251,16 +251,45 @@ class Averaged(pno.GradientMethod):
         (lambda: pno.TwoStage(rebalance="up"), "labels in classes"),
         (lambda: pno.MIMODeepSets("ml", rebalance="up"), "whole problem-samples"),
         (lambda: pno.MIMODeepSets("spo_plus", criterion="mse"), "criterion has no effect"),
-        (lambda: pno.SPOPlus(pno.CNN()), "needs images"),
-        (lambda: pno.SPOPlus(pno.WordSimilarity()), "needs a matching"),
+        (lambda: pno.SPOPlus(predictor=pno.CNN()), "needs images"),
+        (lambda: pno.SPOPlus(predictor=pno.WordSimilarity()), "needs a matching"),
         (Averaged, "one value a problem-sample"),
         (lambda: pno.TwoStage("cross_entropy"), "labels in classes"),
         (lambda: pno.TwoStage("binary_cross_entropy"), "labels from 0 to 1"),
         (lambda: pno.TwoStage("mse", "likeliest"), "needs a classifier"),
-        (lambda: pno.SPOPlus(torch.nn.Linear(3, 2)), "the predictor returned shape"),
+        (lambda: pno.SPOPlus(predictor=torch.nn.Linear(3, 2)), "the predictor returned shape"),
         (lambda: pno.SPOPlus(learning_rate=1e30), "lower the learning rate"),
     ],
 )
 def test_bad_method(make, message):
     with pytest.raises(pno.InputError, match=message):
         trainer().fit(make(), Tensors())
+
+
+VARIANTS = [
+    *((kind, {}) for kind in GRADIENT_METHODS),
+    (pno.PerturbedOptimizer, {"multiplicative": True, "head": "positive"}),
+    (pno.FenchelYoung, {"multiplicative": True, "head": "positive"}),
+    (pno.PerturbationGradient, {"central": True}),
+    (pno.Contrastive, {"hardest": True}),
+    (pno.SPOPlus, {"relaxed": True}),
+    (pno.SPOPlus, {"solve_ratio": 0.1}),
+    (pno.ListwiseRanking, {"solve_ratio": 0.0}),
+]
+
+
+@pytest.mark.parametrize(("kind", "settings"), VARIANTS)
+@pytest.mark.parametrize("benchmark", [pno.SyntheticShortestPath, pno.SyntheticKnapsack])
+def test_each_method_lowers_regret(kind, settings, benchmark):
+    data = benchmark(train_samples=160, test_samples=100, noise=0.1, batch_size=16)
+    method = kind(learning_rate=0.003, **settings)
+    before = trainer().test(method, data, verbose=False)[0]
+    trainer(max_epochs=8, limit_val_batches=0).fit(method, data)
+    after = trainer().test(method, data, verbose=False)[0]
+    assert after["test/regret"] < 0.8 * before["test/regret"]
+    assert after["test/worst_regret"] >= after["test/regret"]
+
+
+def test_caching_is_refused_where_constraints_vary():
+    with pytest.raises(pno.InputError, match="solve_ratio needs samples that share"):
+        trainer().fit(pno.SPOPlus(solve_ratio=0.5), Tensors())

@@ -5,7 +5,7 @@ import multiprocessing
 import numpy as np
 import pytest
 import torch
-from helpers import Linear, feasible_subsets, incidence, python
+from helpers import Linear, feasible_subsets, incidence, python, tensor
 
 import pno_lightning as pno
 from pno_lightning.oracles import threads
@@ -293,3 +293,26 @@ def test_huge_weights_never_give_an_overfull_knapsack(backend):
             assert backend != "native"
         else:
             assert decision.numpy() @ weights <= capacity
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_large_mip_is_exact_through_its_core(solver, rows):
+    rng = np.random.default_rng(rows)
+    weights = rng.integers(10, 60, (rows, 110))
+    problem = pno.Knapsack(weights, 150)
+    # From easy samples to ones whose values follow the weights, where few variables can be fixed.
+    values = tensor(weights.mean(0) + np.geomspace(2, 60, 8)[:, None] * rng.normal(size=(8, 110)))
+    mask = rng.random(values.shape) < 0.9
+    found, expected = (pno.Oracle(problem, b).solve(values, mask=mask) for b in (solver, "native"))
+    assert torch.equal(found, expected)
+
+
+def test_gurobi_searches_on_where_plain_branching_gives_up(gurobi, monkeypatch):
+    from pno_lightning.oracles.gurobi import PLAIN_SEARCH
+
+    monkeypatch.setitem(PLAIN_SEARCH, "NodeLimit", 1)
+    weights = np.random.default_rng(0).uniform(3, 8, (3, 23))
+    problem, values = pno.Knapsack(weights, 30), torch.rand(20, 23) + tensor(weights.mean(0))
+    assert torch.equal(
+        pno.Oracle(problem, "gurobi").solve(values), pno.Oracle(problem).solve(values)
+    )

@@ -1,6 +1,5 @@
 """`pno fit`, `validate`, `test` and `predict`."""
 
-import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -31,12 +30,6 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "enable_model_summary": False,
 }
-# Lightning's advice that doesn't apply here: batches are cut by indexing, figures are logged once
-# an epoch, and the run's folder and callbacks are arranged on purpose.
-NOISE = (
-    ".*does not have many workers|.*smaller than the logging interval"
-    "|.*Experiment logs directory|.*Checkpoint directory|.*recommended to use `self.log|.*LeafSpec"
-)
 
 
 class Commands(LightningCLI):
@@ -49,13 +42,11 @@ class Commands(LightningCLI):
     def __init__(self, args: list[str]) -> None:
         for name in pno_lightning.__all__:  # short class names resolve only once they are loaded
             getattr(pno_lightning, name)
-        for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
-            logging.getLogger(name).setLevel(logging.WARNING)
         self._loggers: list[Logger] = []
         failed = True
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", NOISE)
+                reports.quieten()
                 super().__init__(
                     Method,
                     ProblemData,

@@ -1,7 +1,9 @@
 """What a command prints and writes at its end."""
 
 import json
+import logging
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,18 @@ from pno_lightning.files import write_result
 from pno_lightning.methods.scores import random_scores
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
+# Lightning's advice that doesn't apply here: batches are cut by indexing, figures are logged once
+# an epoch, and the run's folder and callbacks are arranged on purpose.
+NOISE = (
+    ".*does not have many workers|.*smaller than the logging interval"
+    "|.*Experiment logs directory|.*Checkpoint directory|.*LeafSpec"
+)
+
+
+def quieten() -> None:
+    warnings.filterwarnings("ignore", NOISE)
+    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
+        logging.getLogger(name).setLevel(logging.WARNING)
 
 
 class Reporter(Callback):
@@ -22,6 +36,10 @@ class Reporter(Callback):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        quieten()  # this is a spawned process's first chance
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         best = self.folder / "checkpoints" / "best.ckpt"

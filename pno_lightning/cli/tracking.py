@@ -1,10 +1,12 @@
 """A run's loggers: always `metrics.csv`, and W&B where a config turns it on."""
 
+import csv
 import os
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
 
 from pno_lightning.errors import InputError
 
@@ -14,6 +16,16 @@ class MetricsFile(CSVLogger):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, name="", version="")
+
+    @property
+    def experiment(self) -> Any:
+        """Keeps the rows so far, where a newly spawned process would start the file afresh."""
+        path = Path(self.log_dir) / "metrics.csv"
+        if self._experiment is None and rank_zero_only.rank == 0 and path.exists():  # type: ignore[attr-defined]
+            earlier = list(csv.DictReader(path.read_text().splitlines()))
+            super().experiment.metrics += earlier
+            super().experiment.save()
+        return super().experiment
 
     def log_hyperparams(self, params: Any = None) -> None:
         pass

@@ -5,6 +5,7 @@ from pno_lightning.data.cora import CoraMatching
 from pno_lightning.data.icon import ICONKnapsack, ICONMaxFlow, ICONVertexCover
 from pno_lightning.data.mnist import MNISTKnapsack, MNISTMatching
 from pno_lightning.data.samples import Batch, Samples
+from pno_lightning.data.synthetic import SyntheticKnapsack, SyntheticShortestPath
 from pno_lightning.data.table import Table
 
 __all__ = [
@@ -17,5 +18,7 @@ __all__ = [
     "MNISTMatching",
     "ProblemData",
     "Samples",
+    "SyntheticKnapsack",
+    "SyntheticShortestPath",
     "Table",
 ]

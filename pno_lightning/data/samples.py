@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     labels: Tensor  # [B, labels], what the predictor would ideally give
     true: Tensor  # [B, n], the predicted parameter's true value
     solution: Tensor  # [B, n], an optimal decision under `true`
-    known: dict[str, Tensor]  # keywords for the oracle: `mask`, and per-sample parameters
+    known: dict[str, Any]  # keywords for the oracle: `mask`, and per-sample parameters
     weight: Tensor  # [B], each sample's share in the step's loss; 0 where it only pads
 
     def to(self, device: torch.device) -> "Batch":

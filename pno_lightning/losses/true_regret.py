@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pno_lightning.errors import InputError, SolverError
-from pno_lightning.losses.inputs import decisions_for
+from pno_lightning.errors import InputError, SolverError, require_positive
+from pno_lightning.losses.inputs import decisions_for, matched
 from pno_lightning.oracles import Oracle
+from pno_lightning.oracles.inputs import as_mask
 from pno_lightning.problems.base import to_array
 from pno_lightning.problems.plan import Outcome, Plan
 
@@ -64,6 +65,39 @@ def regret(
             )
     lost = score(oracle.solve(**guess, **known), guess, truth, oracle, solution, **known).regret
     return lost.to(first.device) if isinstance(first, Tensor) else lost
+
+
+def worst_regret(
+    predicted: Tensor,
+    true: Tensor,
+    oracle: Oracle,
+    solution: Tensor | None = None,
+    tolerance: float = 1e-7,
+    **known: Any,
+) -> Tensor:
+    """The regret of the worst decision among those that are optimal for `predicted`.
+
+    It solves with the true values subtracted at `tolerance` of the prediction's size, so near-ties
+    within that count as ties.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> worst_regret([[1, 1, 0]], [[3, 2, 1]], pno.Oracle(pno.Knapsack(capacity=1))).tolist()
+        [1.0]
+    """
+    require_positive(tolerance=tolerance)
+    guess, truth = (v.detach().double() for v in matched(oracle, predicted=predicted, true=true))
+    mask = as_mask(known.get("mask"), guess)
+    guess_size, true_size = (
+        oracle.problem.coefficients(v if mask is None else v * mask).abs().amax(dim=1, keepdim=True)
+        for v in (guess, truth)
+    )
+    share = (tolerance * guess_size / true_size).nan_to_num(0.5)
+    share = torch.where(share > 0, share, 0.5)
+    if not oracle.problem.has_known_part:
+        return regret(guess - share.clamp(max=1e300) * truth, truth, oracle, solution, **known)
+    share = share.clamp(max=0.5)  # and rescaled, so that the known part is subtracted too
+    return regret((guess - share * truth) / (1 - share), truth, oracle, solution, **known)
 
 
 def score(

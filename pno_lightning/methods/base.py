@@ -20,6 +20,7 @@ from pno_lightning.errors import (
     require_choice,
     require_positive,
 )
+from pno_lightning.losses import worst_regret
 from pno_lightning.methods import trainers
 from pno_lightning.methods.callbacks import run_checkpoints
 from pno_lightning.methods.scores import Columns, gather, score_decisions, summarize
@@ -200,6 +201,11 @@ class Method(LightningModule, Configurable):
         truth = batch.true, batch.solution, batch.known
         with naming_samples(batch.index, split):
             columns = score_decisions(self.task, self.oracle, decision, prediction, *truth)
+            if split == "test" and not self.task.predicts_constraint:
+                lost = worst_regret(
+                    prediction, batch.true, self.oracle, batch.solution, **batch.known
+                )
+                columns["worst_regret"] = torch.maximum(lost, columns["regret"])
         return columns | {"index": torch.where(batch.weight.cpu() > 0, batch.index, -1)}
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
@@ -240,9 +246,9 @@ class Method(LightningModule, Configurable):
         self._solver_seconds = self.oracle.seconds
 
     def log_figure(self, name: str, value: float, prog_bar: bool = False) -> None:
-        """Log once an epoch, in full precision, a figure that needs no averaging over processes."""
+        """Log once an epoch, in full precision, the largest of the processes' figures."""
         figure = torch.tensor(value, dtype=torch.float64)
-        self.log(name, figure, prog_bar=prog_bar, rank_zero_only=True)
+        self.log(name, figure, prog_bar=prog_bar, reduce_fx="max", sync_dist=True)
 
     def checkpoint_record(self) -> dict[str, Any]:
         return {
@@ -274,6 +280,8 @@ class Method(LightningModule, Configurable):
 
     # After ddp_spawn the launching process gets only the state dict, and has built no model.
     def teardown(self, stage: str) -> None:
+        if self.ranks.count > 1:  # gloo aborts a process that exits while it is still tidying up
+            self.trainer.strategy.barrier()
         self._returns_to_launcher = stage == "fit" and trainers.is_spawned(self.trainer)
 
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:
@@ -308,6 +316,10 @@ def _is_default(callback: Callback) -> bool:
 
 
 def _refuse_other_inputs(fitted: Task, task: Task) -> None:
+    if task.pairing == "shared" and fitted.problem.size != task.problem.size:
+        raise InputError(
+            f"the model predicts {fitted.problem.size} values, not {task.problem.size}."
+        )
     for name in ("feature_shape", "classes", "pairing", "scaling", "predicted"):
         if getattr(fitted, name) != getattr(task, name):
             raise InputError(

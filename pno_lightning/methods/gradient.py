@@ -1,5 +1,6 @@
 """Methods that train a network by gradient descent on one loss."""
 
+import math
 from typing import Any, Literal
 
 import torch
@@ -23,10 +24,14 @@ from pno_lightning.predictors import (
     Task,
     Wrapped,
 )
+from pno_lightning.predictors.heads import PositiveHead
 from pno_lightning.predictors.normalization import SharedBatchNorm
+
+RELATIVE_EPSILON = 1e-2
 
 HEADS: dict[str, type[Head]] = {
     "linear": LinearHead,
+    "positive": PositiveHead,
     "sigmoid": SigmoidHead,
     "gumbel": GumbelHead,
 }
@@ -47,6 +52,7 @@ class GradientMethod(Method):
     """
 
     head: Head
+    spread = 1.0  # the true training values' deviation, as a unit for noise and margins
 
     def __init__(
         self,
@@ -54,7 +60,7 @@ class GradientMethod(Method):
         learning_rate: float = 1e-3,
         final_learning_rate: float | None = None,
         weight_decay: float = 0.0,
-        head: Literal["linear", "sigmoid", "gumbel"] = "linear",
+        head: Literal["linear", "positive", "sigmoid", "gumbel"] = "linear",
         tau: float = 1.0,
         final_tau: float | None = None,
         pretrain_epochs: int = 0,
@@ -173,6 +179,10 @@ class GradientMethod(Method):
             if isinstance(layer, SharedBatchNorm):
                 layer.share = None
         samples = self.data.samples("train")
+        index, true = next(samples.parts(self.task))
+        mask = samples.known_of(index).get("mask")
+        real = true if mask is None else true[mask.repeat(1, len(self.task.predicted))]
+        self.spread = real.std(correction=0).item() or 1.0
         pool, items = samples.pooled()
         parts = ((items[index], samples.labels_of(index)) for index, _ in samples.parts(self.task))
         self.predictor.start_training(pool, parts)
@@ -183,20 +193,19 @@ class GradientMethod(Method):
                 "never used: trainer.max_epochs counts pretrain_epochs too."
             )
 
-    def on_train_start(self) -> None:
-        super().on_train_start()
-        self._anneal_head()  # a run that resumes in mid-epoch skips the epoch's own hook
-
-    def _anneal_head(self) -> None:
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """Follow the schedules. Lightning may skip the start of an epoch that it resumes in."""
         if isinstance(self.head, GumbelHead):
             self.head.temperature = self.annealed(self.tau, self.final_tau)
-
-    def on_train_epoch_start(self) -> None:
-        self._anneal_head()
-        if self.pretrain_epochs and self.current_epoch == self.pretrain_epochs:
-            self.trainer.optimizers[0].state.clear()  # Adam's moments are on the other loss's scale
+        optimizer = self.trainer.optimizers[0]
+        pretraining, group = self.current_epoch < self.pretrain_epochs, optimizer.param_groups[0]
+        if group.setdefault("pretraining", pretraining) != pretraining:
+            optimizer.state.clear()  # Adam's moments are on the other loss's scale
+            group["pretraining"] = pretraining
+            if "eps_is_set" in group:
+                group["eps_is_set"] = False
         if self.final_learning_rate is not None:
-            for group in self.trainer.optimizers[0].param_groups:
+            for group in optimizer.param_groups:
                 group["lr"] = self.annealed(self.learning_rate, self.final_learning_rate)
 
     def on_train_epoch_end(self) -> None:
@@ -206,11 +215,24 @@ class GradientMethod(Method):
             mean = self.trainer.strategy.reduce(torch.stack(losses).mean())
             self.log_figure("train/loss", float(mean), prog_bar=True)
 
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Set Adam's ε by the first gradient.
+
+        Decision losses have many gradients that cancel exactly. With a fixed ε, Adam would blow
+        their rounding up to whole steps, which differ with the number of processes.
+        """
+        group = optimizer.param_groups[0]
+        if group.get("eps_is_set") is False and "eps" in group:
+            gradients = [p.grad.flatten() for p in group["params"] if p.grad is not None]
+            if 0 < (size := torch.cat(gradients).double().square().mean().sqrt().item()) < math.inf:
+                group.update(eps=max(RELATIVE_EPSILON * size, 1e-30), eps_is_set=True)
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # The fused step is several times faster, but Lightning can't clip around it under AMP.
         fused = not self.trainer.gradient_clip_val or "mixed" not in self.trainer.precision
+        group = {"params": self.parameters(), "eps_is_set": False}
         return torch.optim.AdamW(
-            self.parameters(), self.learning_rate, weight_decay=self.weight_decay, fused=fused
+            [group], self.learning_rate, weight_decay=self.weight_decay, fused=fused
         )
 
 

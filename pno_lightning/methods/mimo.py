@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pno_lightning.data import Batch
 from pno_lightning.errors import InputError, require_choice
+from pno_lightning.methods.caching import CachingMethod
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.qptl import QPTL
 from pno_lightning.methods.spo_plus import SPOPlus
@@ -37,7 +38,7 @@ class MIMODeepSets(TwoStage, SPOPlus, QPTL):
         require_choice("loss", loss, TRAINED_AS)
         self.trained_as = TRAINED_AS[loss]
         self.predicts_constraints = self.trained_as.predicts_constraints
-        for other in {TwoStage, QPTL} - {self.trained_as}:
+        for other in {TwoStage, SPOPlus, CachingMethod, QPTL} - {*self.trained_as.__mro__}:
             for name, setting in inspect.signature(other).parameters.items():
                 if name in kwargs and kwargs[name] != setting.default:
                     raise InputError(f"{name} has no effect under the loss {loss!r}: leave it out.")

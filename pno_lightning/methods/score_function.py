@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pno_lightning.data import Batch
 from pno_lightning.errors import renumbering, require_positive
+from pno_lightning.losses.inputs import with_gradient
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.oracles.inputs import as_batch
 from pno_lightning.oracles.trials import Trials
@@ -51,6 +52,5 @@ class ScoreFunction(GradientMethod):
         )
         if "mask" in batch.known:
             gradient *= batch.known["mask"].cpu().repeat(1, len(self.task.predicted))
-        # The value is the mean regret, and the gradient the estimate of its own.
-        change = ((predicted - predicted.detach()) * gradient.to(predicted)).sum(dim=1)
-        return regrets.mean(dim=(0, 1)).to(predicted) + change
+        mean = regrets.mean(dim=(0, 1))
+        return with_gradient(mean.to(predicted), predicted, gradient.to(predicted))

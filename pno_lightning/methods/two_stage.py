@@ -50,6 +50,10 @@ class TwoStage(GradientMethod):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit" and self.rebalance != "none":
+            if self.task.pairing == "shared":
+                raise InputError(
+                    "rebalance trains on single items, but these share their features."
+                )
             self._balanced = BalancedItems(self.data, self.rebalance)
 
     def make_head(self, task: Task) -> Head:

@@ -1,5 +1,7 @@
-"""Batched solving. The Gurobi and HiGHS back ends read a formulation, and know no problem."""
+"""Batched exact solving."""
 
-from pno_lightning.oracles.oracle import Backend, Oracle
+from pno_lightning.oracles.engine import Backend
+from pno_lightning.oracles.oracle import Oracle
+from pno_lightning.oracles.pool import CachingOracle, SolutionPool
 
-__all__ = ["Backend", "Oracle"]
+__all__ = ["Backend", "CachingOracle", "Oracle", "SolutionPool"]

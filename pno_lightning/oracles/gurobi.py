@@ -20,6 +20,11 @@ STATUSES = {
 }
 REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full licence."
 
+# With few rows, plain branching is usually several times faster, so it gets the first try.
+FEW_ROWS = 10
+PLAIN_SEARCH: dict[str, float] = {"Cuts": 0, "Heuristics": 0, "NodeLimit": 10_000}
+FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
+
 _local = threading.local()
 
 
@@ -35,6 +40,15 @@ def _environment() -> gp.Env:
     return _local.environment
 
 
+def settings_for(is_mip: bool, has_equalities: bool) -> dict[str, float]:
+    settings = {"Threads": 1, "FeasibilityTol": TOLERANCE, "OptimalityTol": TOLERANCE}
+    if is_mip:
+        return settings | {"MIPGap": 0, "MIPGapAbs": 0, "IntFeasTol": TOLERANCE}
+    # Measured: the primal simplex is the faster on networks, and the dual on packing problems.
+    method = GRB.METHOD_PRIMAL if has_equalities else GRB.METHOD_DUAL
+    return settings | {"Presolve": 0, "Method": method}
+
+
 class GurobiModel(Model):
     name = "Gurobi"
 
@@ -42,16 +56,10 @@ class GurobiModel(Model):
         super().__init__(formulation, quadratic)
         f = formulation
         self.model = model = gp.Model(env=_environment())
-        settings = {"Threads": 1, "FeasibilityTol": TOLERANCE, "OptimalityTol": TOLERANCE}
-        if self.is_mip:
-            settings |= {"MIPGap": 0, "MIPGapAbs": 0, "IntFeasTol": TOLERANCE}
-        else:
-            settings |= {
-                "Presolve": 0,
-                "Method": GRB.METHOD_DUAL if quadratic else GRB.METHOD_PRIMAL,
-            }
-        for name, value in settings.items():
-            model.setParam(name, value)
+        self.is_wide = not quadratic and f.variables > 250
+        self._set(settings_for(self.is_mip, not quadratic and bool(f.equal.any())))
+        if self.is_mip and len(f.equal) <= FEW_ROWS:
+            self._set(PLAIN_SEARCH)
         types = np.where(f.integer & self.is_mip, GRB.INTEGER, GRB.CONTINUOUS)
         x = model.addMVar(f.variables, lb=f.lower[0], ub=f.upper[0], vtype=types)
         senses = np.where(f.equal, GRB.EQUAL, GRB.LESS_EQUAL)
@@ -60,6 +68,10 @@ class GurobiModel(Model):
             model.setMObjective(sparse.eye_array(f.variables, format="csr") / 2, None, 0.0)
         model.update()
         self.x = model.getVars()
+
+    def _set(self, settings: dict[str, float]) -> None:
+        for name, value in settings.items():
+            self.model.setParam(name, value)
 
     def set_time_limit(self, seconds: float) -> None:
         self.model.setParam("TimeLimit", seconds)
@@ -71,15 +83,20 @@ class GurobiModel(Model):
         self.model.setAttr("RHS", self.rows, rhs.tolist())
 
     def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None:
-        self.model.setAttr("LB", self.x, lower.tolist())
-        self.model.setAttr("UB", self.x, upper.tolist())
+        self.model.setAttr("LB", lower.tolist())
+        self.model.setAttr("UB", upper.tolist())
 
     def solve(self, costs: np.ndarray) -> str:
         model = self.model
-        model.setAttr("Obj", self.x, costs.tolist())
+        if self.is_wide:  # each way is the faster at some size
+            model.setMObjective(None, costs, 0.0)  # type: ignore[call-overload]
+        else:
+            model.setAttr("Obj", costs.tolist())
         model.reset()  # or ties would go by history
         self._optimize()
-        if model.Status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
+        if (status := model.Status) == GRB.OPTIMAL:
+            return OPTIMAL
+        if status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
             model.setAttr("Obj", self.x, [0.0] * len(costs))
             self._optimize()
             if model.Status in (GRB.OPTIMAL, GRB.INF_OR_UNBD):
@@ -91,6 +108,8 @@ class GurobiModel(Model):
     def _optimize(self) -> None:
         try:
             self.model.optimize()
+            if self.is_mip and self.model.Status == GRB.NODE_LIMIT:
+                self._search_fully()
         except gp.GurobiError as error:
             if error.errno != GRB.Error.SIZE_LIMIT_EXCEEDED:
                 raise
@@ -99,6 +118,14 @@ class GurobiModel(Model):
                 "licence's limit (the one inside gurobipy allows 2,000 of each, and 200 variables "
                 f"with a quadratic term). {REMEDY}"
             ) from None
+
+    def _search_fully(self) -> None:
+        self._set(FULL_SEARCH)
+        try:
+            self.model.reset()
+            self.model.optimize()
+        finally:
+            self._set(PLAIN_SEARCH)
 
     def point(self) -> np.ndarray:
         return np.array(self.model.getAttr("X"))

@@ -1,11 +1,9 @@
 """The oracle: a batch of objective coefficients in, a batch of optimal decisions out."""
 
 import functools
-import logging
-import math
 import time
 from collections.abc import Callable
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -14,20 +12,17 @@ from torch.autograd.function import once_differentiable
 
 from pno_lightning.errors import (
     InputError,
-    LicenceError,
-    SolverError,
+    NotApplicableError,
     renumbering,
     require_choice,
     require_positive,
 )
-from pno_lightning.oracles import solver
+from pno_lightning.oracles.engine import Backend, Engine
 from pno_lightning.oracles.hull import nearest_point
 from pno_lightning.oracles.inputs import Constraints, as_batch, as_mask
 from pno_lightning.oracles.threads import Spreader
 from pno_lightning.problems.base import Parameters, Problem, to_array
-from pno_lightning.problems.projection import project, project_backward
-
-Backend = Literal["auto", "native", "gurobi", "highs"]
+from pno_lightning.problems.projection import project_backward
 
 
 class Oracle:
@@ -65,12 +60,10 @@ class Oracle:
                 "Use the 'auto', 'gurobi' or 'highs' back end."
             )
         self.problem, self.backend = problem, backend
-        self.time_limit = time_limit or math.inf
         self.seconds = 0.0  # spent solving, in total
-        self._native = backend in ("auto", "native") and problem.has_kernel
+        self._engine = Engine(problem, backend, time_limit)
         self._spreader = Spreader(threads if problem.threadsafe else 1)
         self._fixed: dict[int, Constraints] = {}
-        self._refused_by_gurobi: set[tuple[int, bool]] = set()
 
     def solve(self, values: Any = None, mask: Any = None, **parameters: Any) -> Tensor:
         """An optimal decision for each row of `values`, on its device and without gradient.
@@ -84,15 +77,32 @@ class Oracle:
         objective = self._objective(values, parameters).detach()
         gains, mask = self._gains(objective), as_mask(mask, objective)
         decisions = None
-        if self._native and not parameters:
+        if self._engine.native and not parameters and not gains.is_cpu:
             decisions = self.problem.solve_on_device(gains, mask)
         if decisions is None:
             constraints = self._constraints(objective, mask, parameters)
             decisions = _like(self._solve(_to_numpy(gains), None, constraints), objective)
         else:
-            self._announce("native")
+            self._engine.announce("native")
         self.seconds += time.perf_counter() - start
         return decisions
+
+    def solve_relaxed(self, values: Any, mask: Any = None, **parameters: Any) -> Tensor:
+        """`solve`, where no variable needs to be a whole number."""
+        self.require_objective("solve_relaxed")
+        if not self.problem.has_formulation:
+            raise NotApplicableError(f"{type(self.problem).__name__} has no formulation to relax.")
+        others = dict(parameters)
+        objective = self._objective(values, others).detach()
+        constraints = self._constraints(objective, as_mask(mask, objective), others)
+        if not len(objective) or constraints.formulation.integer_vertices.all():
+            return self.solve(values, mask, **parameters)
+        gains = _to_numpy(self._gains(objective))
+
+        def job(part: slice) -> np.ndarray:
+            return self._engine.solve_relaxed(gains[part], constraints.select(part))
+
+        return _like(self.spread("relaxed", job, len(gains)), objective)
 
     def solve_regularized(
         self, values: Any, gamma: float, mask: Any = None, **parameters: Any
@@ -108,7 +118,7 @@ class Oracle:
         self.require_objective("solve_regularized")
         objective = self._objective(values, parameters)
         gains, mask = self._gains(objective), as_mask(mask, objective)
-        if self._native and not parameters and gains.is_cuda:  # on the CPU the kernel is faster
+        if self._engine.native and not parameters and gains.is_cuda:
             points = self.problem.regularize_on_device(gains, gamma, mask)
             if points is not None:
                 return points
@@ -229,65 +239,11 @@ class Oracle:
         """The decisions, or with `gamma` the regularised optima."""
         if not len(gains):
             return gains.copy()
-        job = self._solve_natively if self._native else self._solve_with_solver
         return self._spreader.run(
             (gains.shape[1], gamma is None),
-            lambda part: job(gains[part], gamma, constraints.select(part)),
+            lambda part: self._engine.solve(gains[part], gamma, constraints.select(part)),
             len(gains),
         )
-
-    def _solve_natively(
-        self, gains: np.ndarray, gamma: float | None, constraints: Constraints
-    ) -> np.ndarray:
-        self._announce("native")
-        if gamma is None:
-            solved = self.problem.solve(gains, constraints.mask, constraints.parameters)
-        else:
-            solved = project(gains, gamma, constraints.formulation).points
-        hard = np.flatnonzero(np.isnan(solved[:, 0]))
-        if not len(hard):
-            return solved
-        if self.backend == "native" or not self.problem.has_formulation:
-            raise SolverError(
-                int(hard[0]),
-                "the native algorithm reached its limit: the sample is too hard for it, or "
-                "infeasible. Use the 'auto', 'gurobi' or 'highs' back end.",
-            )
-        with renumbering(hard):
-            solved[hard] = self._solve_with_solver(gains[hard], gamma, constraints.select(hard))
-        return solved
-
-    def _solve_with_solver(
-        self, gains: np.ndarray, gamma: float | None, constraints: Constraints
-    ) -> np.ndarray:
-        def run(kind: type[solver.Model]) -> np.ndarray:
-            if gamma is None:
-                unique = gains if self.problem.tie_break is None else gains + self.problem.tie_break
-                return solver.solve(kind, unique, constraints.formulation, self.time_limit)
-            return solver.solve_regularized(
-                kind, gains, gamma, constraints.formulation, self.time_limit
-            )
-
-        model = gains.shape[1], gamma is None
-        if self.backend != "highs" and model not in self._refused_by_gurobi:
-            from pno_lightning.oracles.gurobi import GurobiModel
-
-            try:
-                solved = run(GurobiModel)
-                self._announce("gurobi")
-                return solved
-            except LicenceError:
-                if self.backend == "gurobi":
-                    raise
-                self._refused_by_gurobi.add(model)
-        from pno_lightning.oracles.highs import HighsModel
-
-        self._announce("highs", ", since Gurobi's licence is absent, expired or too small")
-        return run(HighsModel)
-
-    def _announce(self, backend: str, reason: str = "") -> None:
-        if self.backend == "auto":
-            _say_once(type(self.problem).__name__, backend, reason)
 
 
 class _Regularized(torch.autograd.Function):
@@ -317,12 +273,3 @@ def _to_numpy(batch: Tensor) -> np.ndarray:
 
 def _like(array: np.ndarray, model: Tensor) -> Tensor:
     return torch.from_numpy(array).to(model.device, model.dtype)
-
-
-@functools.cache
-def _say_once(problem: str, backend: str, reason: str) -> None:
-    logger = logging.getLogger("pno_lightning")
-    if not logger.hasHandlers():  # like Lightning, speak up unless the program has set up logging
-        logger.addHandler(logging.StreamHandler())
-        logger.setLevel(logger.level or logging.INFO)
-    logger.info("Solving %s with the %s back end%s.", problem, backend, reason)

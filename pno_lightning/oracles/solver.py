@@ -17,6 +17,7 @@ from pno_lightning.errors import (
     SolverError,
     renumbering,
 )
+from pno_lightning.oracles import core
 from pno_lightning.problems.formulation import PER_SAMPLE, Formulation
 from pno_lightning.problems.projection import project
 
@@ -25,9 +26,9 @@ GAIN_BITS = 16
 TOLERANCE = 1e-9
 TIE = 1e-6  # a scaled reduced cost below this may hide a second optimum
 LARGEST_TARGET = 1e3  # the |v| / 2γ up to which solvers' quadratic methods are dependable
-STACK_BELOW = 40  # variables plus rows; larger problems solve no faster in a stack
-STACK_SIZE = 1024  # variables plus rows in a stack, well inside the free Gurobi licence
-MODELS_PER_THREAD = 16
+STACK_BELOW = 128  # variables plus rows; larger problems solve no faster in a stack
+STACK_SIZE = 1990  # variables plus rows in a stack, inside the free Gurobi licence
+MODELS_PER_THREAD = 24
 
 OPTIMAL, INFEASIBLE, UNBOUNDED, TIMED_OUT = "optimal", "infeasible", "unbounded", "timed out"
 
@@ -36,11 +37,12 @@ class Model(ABC):
     """One solver model, which minimises `costs·x`, plus `‖x‖² / 2` if quadratic."""
 
     name: ClassVar[str]
+    source: Formulation | None = None  # of which the loaded one is a stack
 
     def __init__(self, formulation: Formulation, quadratic: bool) -> None:
         self.formulation, self.seconds = formulation, math.inf
         relaxed = quadratic or formulation.integer_vertices[0]
-        self.is_mip = not relaxed and formulation.integer.any()
+        self.is_mip = bool(not relaxed and formulation.integer.any())
 
     def matrix(self) -> sparse.csr_array:
         f = self.formulation
@@ -49,7 +51,7 @@ class Model(ABC):
 
     def load(self, new: Formulation) -> None:
         """Take on another sample of the same structure, changing only what differs."""
-        old, self.formulation = self.formulation, new
+        old, self.formulation, self.source = self.formulation, new, None
         if new is old:
             return
         for entry in np.flatnonzero(new.coefficients != old.coefficients):
@@ -96,7 +98,7 @@ def solve(
             with renumbering(group):
                 decisions[group] = solve(kind, gains[group], formulation.select(group), seconds)
         return decisions
-    f, unit = formulation.for_solvers.resized()
+    f, unit = formulation.for_solvers.resized
     gains = gains * (f.lower != f.upper)
     exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
     costs = np.ldexp(-gains, GAIN_BITS - exponents)
@@ -104,11 +106,14 @@ def solve(
     if exact[0] and len(gains) > 1 and len(f.equal) + f.variables < STACK_BELOW:
         _solve_stacked(kind, costs, f, decisions)
     model = _model(kind, f, quadratic=False, seconds=seconds)
+    has_core = model.is_mip and f.integer.sum() >= core.FROM_SIZE and seconds == math.inf
+    relaxed = _model(kind, f.relaxed, quadratic=False) if has_core else None
     for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
-        model.load(f.select(slice(sample, sample + 1)))
-        status = model.solve(costs[sample])
-        if status != OPTIMAL:
-            raise _failure(kind, status, int(sample))
+        own = f.select(slice(sample, sample + 1))
+        if not (relaxed and core.solve_by_core(model, relaxed, own, costs[sample])):
+            model.load(own)
+            if (status := model.solve(costs[sample])) != OPTIMAL:
+                raise _failure(kind, status, int(sample))
         decisions[sample] = model.point()
     decisions = np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
     # Among huge weights, rounding a nearly whole variable can break a row.
@@ -152,7 +157,9 @@ def _solve_stacked(kind: type[Model], costs: np.ndarray, f: Formulation, out: np
         part = slice(start, start + copies)
         start += copies
         model = _model(kind, f, quadratic=False, copies=copies)
-        model.load(_stack(f.select(part), copies))
+        if model.source is not (own := f.select(part)):  # it is the same where samples share it
+            model.load(_stack(own, copies))
+            model.source = own
         if model.solve(costs[part].ravel()) == OPTIMAL:
             # Only the basic variables, one a row, may have no reduced cost.
             zeros = (np.abs(model.reduced_costs()) < TIE).reshape(copies, -1).sum(axis=1)

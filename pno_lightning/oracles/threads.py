@@ -3,8 +3,10 @@
 import functools
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,30 +14,64 @@ import torch
 from pno_lightning.errors import renumbering
 
 WORTH_A_THREAD = 1e-3  # seconds of work
+SURELY_WORTH_IT = 2.5e-4  # seconds a sample
 
 
 class Spreader:
-    """Splits a job where earlier ones of its kind were slow enough. The split changes no answer."""
+    """Splits a job where that made earlier ones of its kind faster. The split changes no answer.
+
+    It doesn't always: on tiny problems, a solver's threads mostly wait for each other's GIL.
+    """
 
     def __init__(self, threads: int | None) -> None:
         self.threads = threads
-        self._seconds_per_sample: dict[Hashable, float] = {}
+        self._records: dict[Hashable, _Record] = defaultdict(_Record)
 
     def run(self, kind: Hashable, job: Callable[[slice], np.ndarray], samples: int) -> np.ndarray:
         """`job` on consecutive parts of the batch, joined again."""
-        expected = self._seconds_per_sample.get(kind, WORTH_A_THREAD / 100) * samples
-        threads = self.threads or torch.get_num_threads()
-        count = max(1, min(threads, samples, int(expected / WORTH_A_THREAD)))
-        parts = [slice(samples * i // count, samples * (i + 1) // count) for i in range(count)]
-        others = [_pool(os.getpid(), threads - 1).submit(_run_part, job, p) for p in parts[1:]]
+        record, threads = self._records[kind], self.threads or torch.get_num_threads()
+        count = record.parts(samples, threads)
         start = time.perf_counter()
-        try:
-            first = job(parts[0])
-            self._seconds_per_sample[kind] = (time.perf_counter() - start) / parts[0].stop
-        finally:
-            if others:
+        if count == 1:
+            result = job(slice(0, samples))
+        else:
+            parts = [slice(samples * i // count, samples * (i + 1) // count) for i in range(count)]
+            others = [_pool(os.getpid(), threads - 1).submit(_run_part, job, p) for p in parts[1:]]
+            try:
+                first = job(parts[0])
+            finally:
                 wait(others)
-        return np.concatenate([first, *(other.result() for other in others)]) if others else first
+            result = np.concatenate([first, *(other.result() for other in others)])
+        record.note(samples, count, time.perf_counter() - start)
+        return result
+
+
+@dataclass
+class _Record:
+    """Seconds a sample in the latest jobs of one kind."""
+
+    alone: float = WORTH_A_THREAD / 100
+    split: float = 0.0
+    large_jobs: int = 0
+
+    def parts(self, samples: int, threads: int) -> int:
+        count = min(threads, samples, int(self.alone * samples / WORTH_A_THREAD))
+        if count < 2:
+            return 1
+        self.large_jobs += 1
+        if self.alone > SURELY_WORTH_IT:
+            return count
+        # The slower way is tried again at jobs 2, 4, 8 and so on: a first one builds models.
+        retrying = self.large_jobs > 1 and self.large_jobs.bit_count() == 1
+        return count if (self.split < self.alone) != retrying else 1
+
+    def note(self, samples: int, count: int, seconds: float) -> None:
+        if count > 1:
+            self.split = seconds / samples
+            if self.split > SURELY_WORTH_IT or self.alone > SURELY_WORTH_IT:
+                self.alone = self.split * count
+        elif samples:
+            self.alone = seconds / samples
 
 
 def _run_part(job: Callable[[slice], np.ndarray], part: slice) -> np.ndarray:

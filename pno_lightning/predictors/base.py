@@ -34,7 +34,8 @@ class Predictor(nn.Module, Configurable):
         shape = task.feature_shape if task.scaling == "each" else []
         self.register_buffer("mean", torch.zeros(shape))
         self.register_buffer("deviation", torch.ones(shape))
-        self.build(task, outputs)
+        self._values = task.problem.width(task.predicted[0]) if task.pairing == "shared" else None
+        self.build(task, outputs * (self._values or 1))
 
     def fit_statistics(self, features: Tensor) -> None:
         """Learn the scaling from the training items, `[items, *feature_shape]`."""
@@ -50,7 +51,8 @@ class Predictor(nn.Module, Configurable):
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         if self.task.scaling != "none":
             features = (features - self.mean).div_(self.deviation)
-        return self.predict(features.to(self.mean.dtype), self.task.item_mask(mask))
+        outputs = self.predict(features.to(self.mean.dtype), self.task.item_mask(mask))
+        return outputs.reshape(len(outputs), self._values, -1) if self._values else outputs
 
 
 class Wrapped(Predictor):

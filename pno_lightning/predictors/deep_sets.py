@@ -40,7 +40,7 @@ class DeepSets(MLP):
         return self.layers(x)
 
     def _sets(self, items: Tensor) -> tuple[Tensor, ...]:
-        return (items,) if self.task.pairing == "none" else self.task.sides(items)
+        return self.task.sides(items) if self.task.on_nodes else (items,)
 
 
 def _mean(items: Tensor, weights: Tensor) -> Tensor:

@@ -43,6 +43,14 @@ class LinearHead(Head):
         return ((self(outputs) - labels) / by_label(self.statistics, self.task)[1]).square()
 
 
+class PositiveHead(LinearHead):
+    """The linear head through a softplus, a quarter of a deviation wide."""
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        width = by_label(self.statistics, self.task)[1] / 4
+        return width * functional.softplus(super().forward(outputs) / width)
+
+
 def by_label(figures: Tensor, task: Task) -> Tensor:
     """From one column a predicted parameter to one a label, or one for all."""
     if len(task.parts) == 1:

@@ -11,7 +11,7 @@ from pno_lightning.errors import InputError, require_choice
 from pno_lightning.problems import BipartiteMatching, Problem
 from pno_lightning.spec import Configurable
 
-Pairing = Literal["none", "product", "concatenate"]
+Pairing = Literal["none", "product", "concatenate", "shared"]
 Scaling = Literal["each", "together", "none"]
 
 
@@ -25,7 +25,8 @@ class Task(Configurable):
         classes: The values that a label can take, ascending, where there are few.
         pairing: For a matching whose items are its nodes, the left ones first. With `product`
             each node is predicted and an edge is worth the product; with `concatenate` each
-            edge is predicted from both of its nodes.
+            edge is predicted from both of its nodes. With `shared`, for any problem of fixed size,
+            a sample has one item, from whose features all its values are predicted.
         scaling: Standardise `each` feature alone, all `together` (as for pixels), or `none`.
         predicts: The parameter to predict; by default the problem's first. Of several, each
             has its own items, in this order.
@@ -41,7 +42,9 @@ class Task(Configurable):
     def __post_init__(self) -> None:
         require_choice("pairing", self.pairing, get_args(Pairing))
         require_choice("scaling", self.scaling, get_args(Scaling))
-        if self.pairing != "none" and not isinstance(self.problem, BipartiteMatching):
+        if self.pairing == "shared" and (not self.problem.size or len(self.predicted) > 1):
+            raise InputError("pairing 'shared' needs one parameter of a problem with a fixed size.")
+        if self.on_nodes and not isinstance(self.problem, BipartiteMatching):
             raise InputError(f"pairing {self.pairing!r} needs a BipartiteMatching problem.")
         if self.classes is not None and list(self.classes) != sorted(set(self.classes)):
             raise InputError(f"classes must be distinct and ascending, not {self.classes}.")
@@ -81,9 +84,15 @@ class Task(Configurable):
         left = 1 if nodes.shape[1] == 2 else self.problem.left
         return nodes[:, :left], nodes[:, left:]
 
+    @property
+    def on_nodes(self) -> bool:
+        return self.pairing in ("product", "concatenate")
+
     def item_mask(self, mask: Tensor | None) -> Tensor | None:
         """The real items, from the real variables: a node is real if one of its edges is."""
-        if mask is None or self.pairing == "none":
+        if mask is None or self.pairing == "shared":
+            return None
+        if not self.on_nodes:
             return self.label_mask(mask)
         assert isinstance(self.problem, BipartiteMatching)
         edges = mask.unflatten(1, (self.problem.left, self.problem.right))

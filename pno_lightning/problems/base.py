@@ -19,6 +19,13 @@ Parameters = dict[str, np.ndarray]
 ItemNames = dict[tuple[str, ...], int]  # an item's cells in a table: its place in a parameter
 Array = TypeVar("Array", np.ndarray, Tensor)
 
+# Parameters travel as keywords, beside these arguments of the losses.
+RESERVED = {
+    *("predicted", "true", "oracle", "solution", "decisions", "pool", "mask", "gamma", "sigma"),
+    *("step", "draws", "kappa", "margin", "temperature", "tolerance", "projection", "relaxed"),
+    *("central", "hardest", "multiplicative"),
+}
+
 
 class Problem(Configurable):
     """A linear objective over a feasible set that named parameters describe.
@@ -53,6 +60,8 @@ class Problem(Configurable):
         self.parameter_names = tuple(name for name in fixed if name != self.objective)
         self.fixed: Parameters = {}
         for name, value in fixed.items():
+            if name in RESERVED:
+                raise InputError(f"a parameter can't be called {name!r}, which the losses use.")
             if value is not None:
                 self.fixed[name] = to_array(name, value)[None].copy()
                 if not np.isfinite(self.fixed[name]).all():
@@ -122,8 +131,14 @@ class Problem(Configurable):
         """Maximise each row of `gains` exactly. A row of NaN leaves that sample to a solver."""
         raise NotImplementedError
 
+    def solve_relaxed(
+        self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters
+    ) -> np.ndarray | None:
+        """Likewise on the relaxation, or None to leave it to the general way."""
+        return None
+
     def solve_on_device(self, gains: Tensor, mask: Tensor | None) -> Tensor | None:
-        """A shortcut in torch for the fixed parameters, or None where there is none."""
+        """A way to stay on a GPU, for the fixed parameters, or None where there is none."""
         return None
 
     def regularize_on_device(

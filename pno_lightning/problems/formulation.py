@@ -101,6 +101,10 @@ class Formulation:
             return self
         return replace(self, **{name: getattr(self, name)[samples] for name in varying})
 
+    @cached_property
+    def relaxed(self) -> Formulation:
+        return replace(self, integer=np.zeros_like(self.integer), integer_vertices=np.ones(1, bool))
+
     def masked(self, mask: np.ndarray) -> Formulation:
         """With the variables outside `mask` fixed at zero."""
         lower, upper = np.where(mask, self.lower, 0.0), np.where(mask, self.upper, 0.0)
@@ -121,6 +125,7 @@ class Formulation:
         whole = self._row_maxima(self.coefficients % 1) == 0
         return self._shifted(np.where(whole & (bits <= 20), 0, 11 - bits))
 
+    @cached_property
     def resized(self) -> tuple[Formulation, np.ndarray]:
         """With continuous variables in a unit that suits those tolerances, and that unit."""
         if self.integer.any():

@@ -4,7 +4,6 @@ import math
 from typing import Literal, get_args
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from pno_lightning.errors import (
@@ -14,7 +13,7 @@ from pno_lightning.errors import (
     require_choice,
     require_not_negative,
 )
-from pno_lightning.problems import knapsack_kernels
+from pno_lightning.problems import knapsack_kernels, top_k
 from pno_lightning.problems.base import Parameters, Problem, to_array
 from pno_lightning.problems.formulation import Formulation, take
 from pno_lightning.problems.lines import RESOLUTION, Cuts, Line, joined
@@ -69,12 +68,11 @@ class Knapsack(Problem):
             penalty_share,
             penalty_fee,
         )
-        self._picks: int | None = None  # how many items fit, where all weigh the same
+        self._room: float | None = None  # how many items fit, where all weigh the same
         if capacity is not None:
             room = self.arrange(size or 1, self.fixed)["capacity"]
             if room.size == 1 and given.min() == given.max() > 0:
-                fitting = room.item() * (1 + knapsack_kernels.ROUNDING) / given.max()
-                self._picks = math.floor(min(fitting, 2**62))
+                self._room = float(room.item() / given.max())
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         weights, capacity = parameters["weights"], parameters["capacity"]
@@ -112,17 +110,31 @@ class Knapsack(Problem):
         return Formulation.from_matrix(weights, capacity, integer_vertices=exact)
 
     def solve_on_device(self, gains: Tensor, mask: Tensor | None) -> Tensor | None:
-        if self._picks is None:
+        if self._room is None:
             return None
-        if mask is not None:
-            gains = gains * mask
-        # Unlike topk, a stable sort gives ties to the earlier item on every device.
-        best, items = gains.sort(dim=1, descending=True, stable=True)
-        worth_taking = (best[:, : self._picks] > 0).to(gains.dtype)
-        return torch.zeros_like(gains).scatter_(1, items[:, : self._picks], worth_taking)
+        picks = math.floor(min(self._room * (1 + knapsack_kernels.ROUNDING), gains.shape[1]))
+        return top_k.best_items(gains if mask is None else gains * mask, picks)
+
+    def regularize_on_device(
+        self, gains: Tensor, gamma: float, mask: Tensor | None
+    ) -> Tensor | None:
+        if self._room is None:
+            return None
+        return top_k.regularized(gains if mask is None else gains * mask, gamma, self._room)
+
+    def solve_relaxed(
+        self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters
+    ) -> np.ndarray | None:
+        weights = parameters["weights"]
+        if weights.shape[1] > 1 or weights.min() <= 0:
+            return None
+        return knapsack_kernels.fill_by_ratio(gains, mask, weights, parameters["capacity"])
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
         weights, capacity = parameters["weights"], parameters["capacity"]
+        picks = knapsack_kernels.shared_count(weights, capacity)
+        if picks >= 0:
+            return knapsack_kernels.take_best(gains, mask, picks)
         decisions = np.full_like(gains, np.nan)
         if weights.shape[1] == 1:
             knapsack_kernels.solve_by_table(gains, mask, weights, capacity, decisions)

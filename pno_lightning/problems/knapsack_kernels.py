@@ -45,6 +45,43 @@ def solve_by_table(
 
 
 @kernel
+def shared_count(weights: np.ndarray, capacity: np.ndarray) -> int:
+    """How many items fit, if all weights are equal and so are all capacities; else -1."""
+    first = weights[0, 0, 0]
+    if first <= 0 or (weights != first).any() or (capacity != capacity[0, 0]).any():
+        return -1
+    return int(min(capacity[0, 0] / first * (1 + ROUNDING), weights.shape[2]))
+
+
+@kernel
+def take_best(gains: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
+    """The `count` items of greatest gain, the earliest under ties, and none that gains nothing."""
+    chosen, heap = np.zeros_like(gains), np.empty(count)
+    for sample in range(len(gains) if count else 0):
+        gain, present = gains[sample], mask[sample % len(mask)]
+        heap[:] = 0.0  # the best gains so far, the least of them first
+        for item in range(len(gain)):
+            if gain[item] > heap[0] and present[item]:
+                place, child = 0, 1
+                while child < count:
+                    if child + 1 < count and heap[child + 1] < heap[child]:
+                        child += 1
+                    if heap[child] >= gain[item]:
+                        break
+                    heap[place] = heap[child]
+                    place, child = child, 2 * child + 1
+                heap[place] = gain[item]
+        ties = 0
+        for best in heap:
+            ties += best == heap[0] > 0
+        for item in range(len(gain)):
+            tied = (gain[item] == heap[0]) & (ties > 0) & present[item]
+            ties -= tied
+            chosen[sample, item] = tied | ((gain[item] > heap[0]) & present[item])
+    return chosen
+
+
+@kernel
 def _add_item(
     old: np.ndarray, new: np.ndarray, taken: np.ndarray, weight: int, gain: float
 ) -> None:
@@ -196,3 +233,21 @@ def remove_until_fitting(
                 break
             chosen[first] = 0.0
     return decisions
+
+
+@kernel
+def fill_by_ratio(
+    gains: np.ndarray, mask: np.ndarray, weights: np.ndarray, capacity: np.ndarray
+) -> np.ndarray:
+    """The relaxation's optimum for one row of positive weights."""
+    shares, rank = np.zeros_like(gains), np.empty(gains.shape[1])
+    for sample in range(len(gains)):
+        weight, room = weights[sample % len(weights), 0], capacity[sample % len(capacity), 0]
+        for item in range(len(rank)):
+            rank[item] = -gains[sample, item] * mask[sample % len(mask), item] / weight[item]
+        for item in np.argsort(rank, kind="mergesort"):
+            if rank[item] >= 0 or room <= 0:
+                break
+            shares[sample, item] = min(1.0, room / weight[item])
+            room -= weight[item]
+    return shares

@@ -9,11 +9,10 @@ from scipy import sparse
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_choice
-from pno_lightning.problems.base import Array, ItemNames, Parameters, Problem, to_array
+from pno_lightning.problems.base import RESERVED, Array, ItemNames, Parameters, Problem, to_array
 from pno_lightning.problems.formulation import Formulation
 
 RELATIONS = {"<=": 1, "<": 1, ">=": -1, ">": -1, "=": 0, "==": 0}
-RESERVED = ("values", "rhs", "mask", "gamma", "solution")
 
 
 class LinearProblem(Problem):
@@ -68,7 +67,7 @@ class LinearProblem(Problem):
         self.directions = _each("relations", [RELATIONS[r] for r in listed], rows)
         self.variable_names = _names("variable_names", variable_names, count)
         names = enumerate(_names("constraint_names", constraint_names, rows))
-        self.rows = {name: row for row, name in names if name not in RESERVED}
+        self.rows = {name: row for row, name in names if name not in {*RESERVED, "values", "rhs"}}
         for variable in np.flatnonzero(self.lower > self.upper)[:1]:
             raise InputError(f"variable {variable}'s lower bound is above its upper bound.")
         self.predicted = _positions(predicted, count)

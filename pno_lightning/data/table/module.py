@@ -1,7 +1,6 @@
 """The DataModule of a table with one row an item."""
 
 import codecs
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +24,7 @@ from pno_lightning.data.table.instances import (
     held_out,
 )
 from pno_lightning.data.table.layout import ABSENT, Layout
-from pno_lightning.data.table.parameters import Parameters
+from pno_lightning.data.table.parameters import Parameters, tell
 from pno_lightning.data.table.sheet import Sheet, read_sheet
 from pno_lightning.errors import InputError, require_choice, require_positive
 from pno_lightning.predictors import Task
@@ -218,7 +217,7 @@ class Table(ProblemData):
                 for place, header in enumerate(sheet.cells.column_names)
                 if place not in taken | targets and header.strip()
             ]
-            logging.getLogger("lightning.pytorch").info("Features: %s.", ", ".join(columns))
+            tell(f"Features: {', '.join(columns)}.")
         for column in columns:
             if sheet.find(column) in targets:
                 raise InputError(f"{column!r} is to be predicted, so it can't be a feature too.")

@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+from lightning.pytorch.utilities import rank_zero_only
 
 from pno_lightning.data.table import cells
 from pno_lightning.data.table.layout import ABSENT, Layout
@@ -10,6 +11,11 @@ from pno_lightning.errors import InputError, require_choice
 from pno_lightning.problems import Problem
 
 LISTED = 5  # gaps in one message
+
+
+@rank_zero_only
+def tell(message: str) -> None:
+    logging.getLogger("lightning.pytorch").info(message)
 
 
 class Parameters:
@@ -94,9 +100,7 @@ def _report_gaps(layout: Layout, column: str, rows: np.ndarray, drop: bool, may_
     affected = np.unique(instances.codes[rows])
     names = "; ".join(map(instances.name, affected[:LISTED])) + "; …" * (len(affected) > LISTED)
     if drop:
-        logging.getLogger("lightning.pytorch").info(
-            "Dropped %d instance(s) with a gap in %r: %s.", len(affected), column, names
-        )
+        tell(f"Dropped {len(affected):,} instance(s) with a gap in {column!r}: {names}.")
         return
     listed = ", ".join(str(sheet.rows[row]) for row in rows[:LISTED]) + ", …" * (len(rows) > LISTED)
     remedy = ", or drop those instances with --data.incomplete drop" * may_drop
