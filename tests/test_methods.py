@@ -270,7 +270,7 @@ VARIANTS = [
     *((kind, {}) for kind in GRADIENT_METHODS),
     (pno.PerturbedOptimizer, {"multiplicative": True, "head": "positive"}),
     (pno.FenchelYoung, {"multiplicative": True, "head": "positive"}),
-    (pno.PerturbationGradient, {"central": True}),
+    (pno.PerturbationGradient, {"central": False, "step": 0.1}),
     (pno.Contrastive, {"hardest": True}),
     (pno.SPOPlus, {"relaxed": True}),
     (pno.SPOPlus, {"solve_ratio": 0.1}),

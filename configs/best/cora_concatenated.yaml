@@ -6,6 +6,7 @@ data:
 model:
   class_path: QPTL
   init_args:
-    gamma: 2.0
+    head: sigmoid
+    gamma: 0.5
 trainer:
   max_epochs: 4

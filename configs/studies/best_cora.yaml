@@ -7,7 +7,7 @@ methods:
   Two-layer QPTL: ../best/cora_concatenated.yaml
   Two-layer QPTL, no resampling:
     - ../best/cora_concatenated.yaml
-    - {data.resamples: 1, model.head: sigmoid, trainer.max_epochs: 10}
+    - {data.resamples: 1, trainer.max_epochs: 10}
 seeds: 30
 metrics: [test/objective, test/auc, seconds]
 plots: []

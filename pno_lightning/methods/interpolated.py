@@ -18,7 +18,7 @@ class Blackbox(CachingMethod):
         step: How many times the true values are added to the prediction for that one.
     """
 
-    def __init__(self, step: float = 10.0, **kwargs: Any) -> None:
+    def __init__(self, step: float = 0.3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(step=step)
         self.step = step
@@ -52,7 +52,7 @@ class PerturbationGradient(CachingMethod):
         central: Step both ways, rather than backward only.
     """
 
-    def __init__(self, step: float = 0.5, central: bool = False, **kwargs: Any) -> None:
+    def __init__(self, step: float = 0.5, central: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(step=step)
         self.step, self.central = step, central

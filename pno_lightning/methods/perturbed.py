@@ -21,7 +21,7 @@ class PerturbedOptimizer(CachingMethod):
     """
 
     def __init__(
-        self, sigma: float = 0.5, draws: int = 10, multiplicative: bool = False, **kwargs: Any
+        self, sigma: float = 1.0, draws: int = 10, multiplicative: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         require_positive(sigma=sigma, draws=draws)
@@ -57,7 +57,7 @@ class IMLE(CachingMethod):
         draws: Perturbations for each sample and step.
     """
 
-    def __init__(self, step: float = 10.0, sigma: float = 1.0, draws: int = 10, **kwargs: Any):
+    def __init__(self, step: float = 1.0, sigma: float = 1.0, draws: int = 10, **kwargs: Any):
         super().__init__(**kwargs)
         require_positive(step=step, sigma=sigma, draws=draws)
         self.step, self.sigma, self.draws = step, sigma, draws

@@ -60,7 +60,7 @@ class PairwiseRanking(RankingMethod):
         margin: By how much, as a share of the true values' deviation.
     """
 
-    def __init__(self, margin: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, margin: float = 5.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_not_negative(margin=margin)
         self.margin = margin
@@ -77,7 +77,7 @@ class ListwiseRanking(RankingMethod):
         temperature: The softmax's, as a share of the true values' deviation.
     """
 
-    def __init__(self, temperature: float = 1.0, **kwargs: Any) -> None:
+    def __init__(self, temperature: float = 3.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(temperature=temperature)
         self.temperature = temperature

@@ -13,7 +13,7 @@ import torch
 
 from pno_lightning.errors import renumbering
 
-WORTH_A_THREAD = 1e-3  # seconds of work
+WORTH_A_THREAD = 3e-4  # seconds of work
 SURELY_WORTH_IT = 2.5e-4  # seconds a sample
 
 
