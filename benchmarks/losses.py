@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import statistics
 import time
 
@@ -83,16 +84,20 @@ def at_each_batch(loss, columns, seconds, longest):
     return found
 
 
+def fastest_model(problem, columns):
+    """PyEPO's model under Gurobi's default settings or ours, whichever is faster here."""
+    models = (peers.PyEPOModel(peers.system_of(problem), tuned) for tuned in (False, True))
+    return min(
+        models, key=lambda m: measure(peers.pyepo_loss("SPO+", m, 1, None), columns, 16, 0.2)
+    )
+
+
 def cells(name, methods, backends, seconds, longest, seed):
     """One workload's results."""
     problem, kinds = values_of(name, seed)
-    system = peers.system_of(problem)
     for kind, (predicted, true) in kinds.items():
         columns = predicted, true, pno.Oracle(problem).solve(true)
-        model = min(
-            (peers.PyEPOModel(system, tuned) for tuned in (False, True)),
-            key=lambda m: measure(peers.pyepo_loss("SPO+", m, 1, None), columns, 16, 0.2),
-        )
+        model = fastest_model(problem, columns)
         for method in methods:
             values, cell = {}, {"problem": name, "values": kind, "method": method}
             for contender, make in contenders(method, problem, columns[2], backends, model).items():
@@ -115,3 +120,27 @@ def check(cell, values, may_differ):
     first = next(iter(values.values()))
     if any(abs(value - first) > 5e-3 * (1 + abs(first)) for value in values.values()):
         raise SystemExit(f"The losses disagree on {cell}: {values}")
+
+
+def usual_cases(seconds):
+    """Six well-known workloads, at the batch sizes that are usual for them, on uniform values."""
+    top, small, large = pno.Knapsack([1] * 10, 3), *(pno.BipartiteMatching(n, n) for n in (10, 50))
+    knapsack = pno.Knapsack((3 + 2 * torch.randint(3, [48])).tolist(), 120)
+    for method, name, problem, size in [
+        ("SPO+", "top 3 of 10", top, 200),
+        ("SPO+", "matching 10×10", small, 200),
+        ("SPO+", "knapsack of 48", knapsack, 200),
+        ("QPTL", "top 3 of 10", top, 64),
+        ("QPTL", "matching 10×10", small, 64),
+        ("QPTL", "matching 50×50", large, 1),
+    ]:
+        predicted, true = torch.rand(2, 600, problem.size)
+        columns, values, row = (predicted, true, pno.Oracle(problem).solve(true)), {}, {}
+        model = fastest_model(problem, columns) if method == "SPO+" else None
+        for contender, make in contenders(method, problem, columns[2], ["native"], model).items():
+            loss, peer = make(), contender.split()[0]
+            values[contender] = step(loss, torch.arange(size), columns)[1]
+            row[peer] = min(measure(loss, columns, size, seconds), row.get(peer, math.inf))
+        check(f"{name}, {method}", values, may_differ=False)
+        lead = min(time for peer, time in row.items() if peer != "native") / row["native"]
+        yield {"work": f"{method}, {name}, batch {size}", "lead": lead} | row

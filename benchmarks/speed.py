@@ -10,7 +10,7 @@ import torch
 import training
 from workloads import USUAL, WORKLOADS
 
-PARTS = "losses", "interfaces", "epochs"
+PARTS = "usual", "losses", "interfaces", "epochs"
 CELL = ["problem", "values", "method", "batch"]
 
 
@@ -91,6 +91,9 @@ def main():
         frame.to_csv(options.output / f"{name}.csv", index=False, float_format="%.5g")
         return frame
 
+    if "usual" in options.parts:
+        frame = saved("usual", losses.usual_cases(10 * options.seconds))
+        print(f"Microseconds a sample\n{frame.round(1).to_string(index=False)}")
     if "losses" in options.parts:
         limits, rows = (options.seconds, options.longest, options.seed), []
         for name in filter(lambda name: options.problems in name, WORKLOADS):

@@ -102,4 +102,10 @@ def as_one_rank(nodes):
 
 
 if __name__ == "__main__":
-    as_one_rank(int(sys.argv[1]))
+    if sys.argv[1] == "spawn":
+        method, data = built("SPO+ digits", 2)
+        trainer(max_epochs=3, devices=2, strategy="ddp_spawn").fit(method, data)
+        features = torch.rand(3, 10, 8, 8)
+        torch.save((weights(method), method.scores, method.decide(features)), "spawned.pt")
+    else:
+        as_one_rank(int(sys.argv[1]))

@@ -69,6 +69,15 @@ def test_an_error_on_one_process_ends_both(two):
     assert {"train", "val"} == {error.split()[4] for error in first}
 
 
+def test_the_launching_process_gets_the_fitted_model_back(two):
+    result = python(SCRIPT, "spawn")
+    assert result.returncode == 0, result.stderr[-3000:]
+    returned, scores, decisions = torch.load("spawned.pt")
+    torch.testing.assert_close(returned, two[1][0]["SPO+ digits"][0], atol=1e-5, rtol=0)
+    assert scores["val"]["quality"] > 0.7
+    assert decisions.sum(dim=1).tolist() == [3, 3, 3]
+
+
 def test_two_torchrun_nodes():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

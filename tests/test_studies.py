@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from helpers import ROOT
+from helpers import ROOT, orders
 from matplotlib.image import imread
+from scipy import stats
 from test_wandb import read_run, records
 
 import pno_lightning as pno
 from pno_lightning.cli import main
 from pno_lightning.studies.plan import Study
 from pno_lightning.studies.tables import interval, welch
+from pno_lightning.studies.verdict import paired_gain
 
 SMALL = {
     "data": {"Digits": {"data": "MNISTKnapsack", "data.source": "digits"}},
@@ -122,3 +124,39 @@ def test_statistics_match_known_answers():
         1 - 2 / math.sqrt(6)
     )
     assert math.isnan(welch(np.ones(1), values))
+
+
+def test_the_paired_interval_matches_scipy_and_widens_with_seed_noise():
+    differences = np.random.default_rng(0).normal(0.6, 1, 40)
+    expected = stats.ttest_1samp(differences, 0).confidence_interval()
+    for seeds in (1, 5):  # seeds that repeat each other add no evidence
+        assert paired_gain([differences] * seeds)[1:] == pytest.approx(tuple(expected))
+    assert paired_gain([differences - 2, differences, differences + 2]).low < 0 < expected.low
+
+
+def test_a_verdict_leaves_out_what_doesnt_apply_and_notices_new_data(capsys):
+    frame = orders(60).assign(volume=lambda f: f.kg * 2.0)
+    frame.to_csv("h.csv", index=False)
+    settings = {"path": "h.csv", "problem": "Knapsack", "instance": "day"}
+    settings |= {
+        "predict": {"weights": "kg"},
+        "known": {"values": "profit", "capacity": "truck_kg"},
+    }
+    methods = {
+        "Untrained": {"model": "TwoStage", "model.learning_rate": 1e-9, "trainer.max_epochs": 1},
+        "SPO+": {"model": "SPOPlus"},
+        "Linear": {"model": "Regressor"},
+    }
+    study = {"data": {"T": {"data": "Table"}}, "methods": methods, "seeds": 1, "verdict": True}
+    Path("s.yaml").write_text(yaml.safe_dump(study | {"plots": []}, sort_keys=False))
+    Path("d.yaml").write_text(yaml.safe_dump({"data": {"init_args": settings}}))
+    main(["study", "s.yaml", "-c", "d.yaml"])
+    said = capsys.readouterr().out
+    assert "don't apply: SPO+" in said
+    assert "Best on validation data: Linear." in said and "gain is beyond noise" in said
+    plan = Study.read(Path("s.yaml"))
+    before = plan.runs(["-c", "d.yaml"])[0].folder_name
+    frame[1:].to_csv("h.csv", index=False)
+    assert plan.runs(["-c", "d.yaml"])[0].folder_name != before
+    with pytest.raises(pno.InputError, match="names a model"):
+        plan.runs(["-c", str(ROOT / "examples" / "electricity.yaml")])

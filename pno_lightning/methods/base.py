@@ -7,14 +7,12 @@ from typing import Any, Self, get_args
 
 import torch
 from lightning.pytorch import Callback, LightningModule
-from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
-    CheckpointError,
     InputError,
     NotApplicableError,
     require_choice,
@@ -22,7 +20,12 @@ from pno_lightning.errors import (
 )
 from pno_lightning.losses import worst_regret
 from pno_lightning.methods import trainers
-from pno_lightning.methods.callbacks import run_checkpoints
+from pno_lightning.methods.callbacks import in_place_of_the_default
+from pno_lightning.methods.compatibility import (
+    refuse_other_inputs,
+    refuse_other_split,
+    refuse_other_weights,
+)
 from pno_lightning.methods.scores import Columns, gather, score_decisions, summarize
 from pno_lightning.oracles import Backend, Oracle
 from pno_lightning.predictors import Task
@@ -119,7 +122,7 @@ class Method(LightningModule, Configurable):
         data = self.data
         trainers.use_safe_checkpoints(self.trainer)
         self.ranks.divide_cores()
-        self._refuse_other_split(data)
+        refuse_other_split(self.fitted_on["split"], data)
         is_new = not hasattr(self, "task")
         self.take_task(data.task)
         if is_new and "train" in data.splits:
@@ -150,7 +153,7 @@ class Method(LightningModule, Configurable):
                 f"to predict a constraint, {type(task.problem).__name__} must define correct()."
             )
         if hasattr(self, "task"):
-            _refuse_other_inputs(self.task, task)
+            refuse_other_inputs(self.task, task)
             self.task.problem = task.problem  # a model may meet problems of another size
         else:
             self.task = replace(task)
@@ -158,22 +161,9 @@ class Method(LightningModule, Configurable):
         self.oracle = self.make_oracle(task.problem)
         self._solver_seconds = 0.0
 
-    def _refuse_other_split(self, data: ProblemData) -> None:
-        fitted, (name, settings) = self.fitted_on["split"], describe(data.split_identity())
-        if fitted and fitted[0] == name and fitted[1] != settings:
-            raise InputError(
-                f"the model was fitted on the split {fitted[1]} of {name}. The split {settings} "
-                "would score it on items that it was trained on: keep the first."
-            )
-
     def configure_callbacks(self) -> list[Callback]:
         trainers.refuse_unsupported(self.trainer)  # the first hook, before any process group
-        existing = self.trainer.checkpoint_callbacks
-        chosen: list[Callback] = [callback for callback in existing if not _is_default(callback)]
-        if chosen or not existing:  # the user has arranged checkpoints, or turned them off
-            return []
-        self.trainer.callbacks.remove(existing[0])  # type: ignore[attr-defined]
-        return run_checkpoints()
+        return in_place_of_the_default(self.trainer)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         with self.ranks.failing_together(), self.full_precision():
@@ -270,10 +260,10 @@ class Method(LightningModule, Configurable):
         stage = self._trainer and self.trainer.state.fn
         if stage:
             self.data.setup(stage)  # now with what the checkpoint's data learned
-            self._refuse_other_split(self.data)
+            refuse_other_split(record["split"], self.data)
             self.take_task(self.data.task)
-        _refuse_other_inputs(rebuild(record["task"], problem=self.task.problem), self.task)
-        _refuse_other_weights(checkpoint["state_dict"], self.state_dict())
+        refuse_other_inputs(rebuild(record["task"], problem=self.task.problem), self.task)
+        refuse_other_weights(checkpoint["state_dict"], self.state_dict())
         if stage == "fit":
             self._note_training_data()
             self._random_states = record.get("random", [])
@@ -308,34 +298,3 @@ class Method(LightningModule, Configurable):
         method.on_load_checkpoint(checkpoint)
         method.load_state_dict(checkpoint["state_dict"])
         return method
-
-
-def _is_default(callback: Callback) -> bool:
-    """Whether this is the checkpoint callback that a Trainer adds when it is given none."""
-    return type(callback) is ModelCheckpoint and vars(callback) == vars(ModelCheckpoint())
-
-
-def _refuse_other_inputs(fitted: Task, task: Task) -> None:
-    if task.pairing == "shared" and fitted.problem.size != task.problem.size:
-        raise InputError(
-            f"the model predicts {fitted.problem.size} values, not {task.problem.size}."
-        )
-    for name in ("feature_shape", "classes", "pairing", "scaling", "predicted"):
-        if getattr(fitted, name) != getattr(task, name):
-            raise InputError(
-                f"the model was built for data with {name} {getattr(fitted, name)}, "
-                f"but this data has {getattr(task, name)}."
-            )
-
-
-def _refuse_other_weights(stored: dict[str, Tensor], needed: dict[str, Tensor]) -> None:
-    for name in sorted(stored.keys() | needed.keys()):
-        shapes = [
-            list(getattr(held[name], "shape", [])) if name in held else "absent"
-            for held in (stored, needed)
-        ]
-        if shapes[0] != shapes[1]:
-            raise CheckpointError(
-                f"the checkpoint doesn't fit this model: {name} is {shapes[0]} there and "
-                f"{shapes[1]} here. Leave the predictor's settings as they were in training."
-            )

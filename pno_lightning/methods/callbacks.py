@@ -60,3 +60,17 @@ class BestCheckpoint(RunCheckpoint):
 
 def run_checkpoints(folder: Path | None = None) -> list[Callback]:
     return [BestCheckpoint(folder), LastCheckpoint(folder)]
+
+
+def in_place_of_the_default(trainer: Trainer) -> list[Callback]:
+    """Our two, unless the user has arranged checkpoints or turned them off."""
+    existing = trainer.checkpoint_callbacks
+    if not existing or not all(map(_is_default, existing)):
+        return []
+    trainer.callbacks.remove(existing[0])  # type: ignore[attr-defined]
+    return run_checkpoints()
+
+
+def _is_default(callback: Callback) -> bool:
+    """Whether this is the checkpoint callback that a Trainer adds when it is given none."""
+    return type(callback) is ModelCheckpoint and vars(callback) == vars(ModelCheckpoint())

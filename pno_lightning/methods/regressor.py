@@ -31,7 +31,7 @@ class Regressor(DirectMethod):
         regressors.estimator(kind, self.options, 0)
 
     def fit_step(self, step: int) -> None:
-        if not self.current_epoch:  # a resumed run is complete already
+        if not (self.current_epoch and self.fitted):  # a resumed run is complete already
             self._seeds = np.random.default_rng(self.ranks.gather(int(torch.randint(2**31, ())))[0])
             self.fitted = self.fit_all(*self.training_arrays(self.data))
         self.trainer.should_stop = True
