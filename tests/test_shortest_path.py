@@ -45,3 +45,21 @@ def test_synthetic_values_are_distributed_like_pyepos():
             np.quantile(v, [0.3, 0.5, 0.9]) for v in (data.samples("train").labels, reference[-1])
         ]
         np.testing.assert_allclose(*found, rtol=0.12)
+
+
+@pytest.mark.parametrize("scale", [0.1, 10, 1e9])
+@pytest.mark.parametrize("whole", [False, True])
+def test_regularised_path_is_optimal_from_its_guessed_start(scale, whole):
+    rng, gamma = np.random.default_rng(0), 0.05
+    oracle = pno.Oracle(pno.ShortestPath.grid(6, 7), "native")
+    costs = rng.normal(1, 1, (20, oracle.problem.size))
+    costs = scale * (costs.round() if whole else costs)
+    mask = (rng.random(costs.shape) < 0.8) | (oracle.solve(rng.random(costs.shape)).numpy() == 1)
+    points = oracle.solve_regularized(costs, gamma, mask=mask).numpy()
+    supply = np.eye(42)[0] - np.eye(42)[-1]
+    assert np.abs(points @ oracle.problem.graph.incidence().T - supply).max() < 1e-9
+    assert points.min() >= 0 and not points[~mask].any()
+    # A convex problem is solved where no vertex does better on its linearisation.
+    slopes = costs + 2 * gamma * points
+    best = pno.Oracle(oracle.problem, "highs").solve(slopes, mask=mask).numpy()
+    assert (slopes * (points - best)).sum(axis=1).max() < 1e-8 * max(scale, 1)

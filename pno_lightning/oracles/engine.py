@@ -12,7 +12,7 @@ from pno_lightning.errors import LicenceError, SolverError, renumbering
 from pno_lightning.oracles import solver
 from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems import Problem
-from pno_lightning.problems.projection import project
+from pno_lightning.problems.projection import first_gammas, project
 
 Backend = Literal["auto", "native", "gurobi", "highs"]
 
@@ -41,7 +41,9 @@ class Engine:
         elif gamma is None:
             solved = self.problem.solve(gains, constraints.mask, constraints.parameters)
         else:
-            solved = project(gains, gamma, constraints.formulation).points
+            gammas = first_gammas(gains, gamma)
+            duals = self.problem.guess_duals(gains, constraints.mask, gammas)
+            solved = project(gains, gamma, constraints.formulation, duals, gammas).points
         return self._completed(solved, gains, constraints, general, gamma is None)
 
     def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray:

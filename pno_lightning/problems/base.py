@@ -147,6 +147,12 @@ class Problem(Configurable):
         """Likewise for the regularised optimum, with its gradient."""
         return None
 
+    def guess_duals(
+        self, gains: np.ndarray, mask: np.ndarray, gammas: np.ndarray
+    ) -> np.ndarray | None:
+        """Where the regularised solve starts, given each sample's γ. It affects only the speed."""
+        return None
+
     @property
     def has_kernel(self) -> bool:
         return type(self).solve is not Problem.solve

@@ -83,15 +83,16 @@ class Formulation:
         return np.repeat(np.arange(len(self.equal)), np.diff(self.row_start))
 
     @cached_property
-    def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each column starts, and the entries and their rows in that order."""
+    def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+        """Where each column starts, the entries and their rows in that order, and the band.
+
+        The band is the most consecutive rows that one column spans.
+        """
         entries = np.argsort(self.columns, kind="stable")
-        start = np.searchsorted(self.columns[entries], np.arange(self.variables + 1))
-        return (
-            start.astype(np.uint32),
-            entries.astype(np.uint32),
-            self.rows[entries].astype(np.uint32),
-        )
+        columns, rows = self.columns[entries], self.rows[entries]
+        start = np.searchsorted(columns, np.arange(self.variables + 1))
+        band = 1 + int((rows - rows[start[columns]]).max(initial=0))
+        return start.astype(np.uint32), entries.astype(np.uint32), rows.astype(np.uint32), band
 
     def select(self, samples: slice | np.ndarray) -> Formulation:
         varying = [

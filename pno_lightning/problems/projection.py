@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.gram import ByColumn, factor, gram_matrix, substitute
 from pno_lightning.problems.jit import kernel, summing_kernel
 
 TOLERANCE = 1e-12  # on a row's residual, relative to the size of its terms
@@ -21,7 +22,6 @@ STAGE_FACTOR = 16.0
 
 # One sample of a formulation: row_start, columns, coefficients, rhs, equal, lower, upper.
 System = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-ByColumn = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Projection(NamedTuple):
@@ -37,14 +37,19 @@ def project(
     duals_gamma: np.ndarray | None = None,
 ) -> Projection:
     """Solve a batch, from scratch or from `duals` that are near-optimal at `duals_gamma` ≥ γ."""
-    if duals is None or duals_gamma is None:
+    if duals is None:
         duals = np.zeros((len(gains), len(formulation.equal)))
-        duals_gamma = np.maximum(np.abs(gains).max(axis=1) / (2 * FIRST_STAGE), gamma)
+    if duals_gamma is None:
+        duals_gamma = first_gammas(gains, gamma)
     result = Projection(np.empty_like(gains), duals.copy())
     _project(
         gains, 2 * gamma, 2 * duals_gamma, _systems(formulation), formulation.by_column, *result
     )
     return result
+
+
+def first_gammas(gains: np.ndarray, gamma: float) -> np.ndarray:
+    return np.maximum(np.abs(gains).max(axis=1) / (2 * FIRST_STAGE), gamma)
 
 
 def project_backward(
@@ -97,11 +102,11 @@ def _project(
                 break
             if scale <= last_scale:
                 break
-            factor = min(STAGE_FACTOR, scale / last_scale)
+            growth = min(STAGE_FACTOR, scale / last_scale)
             scale = max(scale / STAGE_FACTOR, last_scale)
             for array in (target, prices):
                 for i in range(len(array)):
-                    array[i] = max(-1e200, min(array[i] * factor, 1e200))
+                    array[i] = max(-1e200, min(array[i] * growth, 1e200))
         for row in range(len(prices)):
             prices[row] *= scale
 
@@ -111,8 +116,8 @@ def _solve_stage(
     system: System, by_column: ByColumn, target: np.ndarray, prices: np.ndarray, x: np.ndarray
 ) -> bool:
     """Move `prices`, and `target` with them, until x = clip(target) is optimal."""
-    _, _, _, rhs, equal, lower, upper = system
-    rows, size = len(rhs), len(x)
+    _, _, a, rhs, equal, lower, upper = system
+    rows, size, band = len(rhs), len(x), by_column[3]
     excess, extent, step = np.empty(rows), np.empty(rows), np.empty(rows)
     working = np.empty(rows, np.int64)
     free, push = np.empty(size), np.empty(size)
@@ -135,12 +140,12 @@ def _solve_stage(
         ridge = max(damping * min(error, 1.0), 1e-13)
         damping *= 0.5
         while True:
-            gram = _gram(system, by_column, working[:count], free)
+            gram = gram_matrix(a, by_column, rows, working[:count], free)
             for k in range(count):
                 gram[k, k] += ridge * (gram[k, k] if gram[k, k] > 0 else 1.0)
                 step[k] = excess[working[k]]
-            _factor(gram, 0.0)
-            _substitute(gram, step)
+            factor(gram, band, 0.0)
+            substitute(gram, band, step)
             kept = 0
             for k in range(count):
                 if equal[working[k]] or prices[working[k]] > 0 or step[k] >= 0:
@@ -265,73 +270,10 @@ def _measure_rows(system: System, x: np.ndarray, excess: np.ndarray, extent: np.
 
 
 @kernel
-def _gram(system: System, by_column: ByColumn, rows: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """The upper triangle of A·Aᵀ over those rows and the free variables.
-
-    One more row and column soak up the other rows' entries, which spares the loop a branch.
-    """
-    a, (start, entries, owners) = system[2], by_column
-    gram = np.zeros((len(rows) + 1, len(rows) + 1))
-    slots = np.full(len(system[3]), len(rows), np.uint32)
-    for k, row in enumerate(rows):
-        slots[row] = k
-    indices = np.empty(len(free) + 1, np.uint32)
-    for position in range(_nonzeros(free, 0, len(free), indices)):
-        j = indices[position]
-        for first in range(start[j], start[j + 1]):
-            for second in range(first, start[j + 1]):
-                product = a[entries[first]] * a[entries[second]]
-                gram[slots[owners[first]], slots[owners[second]]] += product
-    return gram
-
-
-@kernel
-def _nonzeros(vector: np.ndarray, start: int, stop: int, indices: np.ndarray) -> int:
-    count = np.uint64(0)
-    for j in range(np.uint64(start), np.uint64(stop)):
-        indices[count] = j
-        count += np.uint64(vector[j] != 0)
-    return int(count)
-
-
-@kernel
-def _factor(gram: np.ndarray, dependence: float) -> None:
-    """Uᵀ·D⁻¹·U in place. A row whose pivot shrinks to `dependence` of its start is dropped."""
-    size = len(gram) - 1
-    floors, indices = np.empty(size), np.empty(size + 1, np.uint32)
-    for k in range(size):
-        floors[k] = dependence * gram[k, k]
-    for k in range(size):
-        if gram[k, k] <= floors[k]:
-            gram[k, k] = np.inf
-            continue
-        count, inverse = np.uint64(_nonzeros(gram[k], k + 1, size, indices)), 1 / gram[k, k]
-        for first in range(count):
-            i = indices[first]
-            multiplier = gram[k, i] * inverse
-            for second in range(first, count):
-                gram[i, indices[second]] -= multiplier * gram[k, indices[second]]
-
-
-@kernel
-def _substitute(factors: np.ndarray, vector: np.ndarray) -> None:
-    size = len(factors) - 1
-    for k in range(size):
-        multiplier = vector[k] / factors[k, k]
-        for j in range(np.uint64(k + 1), np.uint64(size)):
-            vector[j] -= multiplier * factors[k, j]
-    for k in range(size - 1, -1, -1):
-        total = vector[k]
-        for j in range(np.uint64(k + 1), np.uint64(size)):
-            total -= factors[k, j] * vector[j]
-        vector[k] = total / factors[k, k]
-
-
-@kernel
 def _onto_face(
     points: np.ndarray, systems: System, by_column: ByColumn, gradients: np.ndarray
 ) -> None:
-    size, rows = points.shape[1], len(systems[4])
+    size, rows, band = points.shape[1], len(systems[4]), by_column[3]
     free, multipliers = np.empty(size), np.empty(rows)
     tight, excess, extent = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     for sample in range(len(points)):
@@ -348,14 +290,14 @@ def _onto_face(
             if equal[row] or excess[row] >= -ON_FACE * extent[row]:
                 tight[count] = row
                 count += 1
-        gram = _gram(system, by_column, tight[:count], free)
-        _factor(gram, 1e-12)
+        gram = gram_matrix(a, by_column, rows, tight[:count], free)
+        factor(gram, band, 1e-12)
         for _ in range(2):  # the second pass removes the first one's rounding
             for k, row in enumerate(tight[:count]):
                 multipliers[k] = 0.0
                 for entry in range(start[row], start[row + 1]):
                     multipliers[k] += a[entry] * gradient[columns[entry]]
-            _substitute(gram, multipliers)
+            substitute(gram, band, multipliers)
             for k, row in enumerate(tight[:count]):
                 for entry in range(start[row], start[row + 1]):
                     gradient[columns[entry]] -= a[entry] * multipliers[k] * free[columns[entry]]

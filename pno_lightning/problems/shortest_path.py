@@ -74,6 +74,15 @@ class ShortestPath(NetworkProblem):
             raise InfeasibleError(cut_off, "infeasible: its edges don't lead to the sink.")
         return decisions
 
+    def guess_duals(
+        self, gains: np.ndarray, mask: np.ndarray, gammas: np.ndarray
+    ) -> np.ndarray | None:
+        """Potentials that put half a unit on the best path: from zero, flow creeps along it."""
+        if self._order is None:
+            return None
+        network = self._tails, self._heads, self.source, self.sink, self.graph.vertices
+        return _potentials(gains - gammas[:, None], mask, network, self._order)
+
 
 Network = tuple[np.ndarray, np.ndarray, int, int, int]  # tails, heads, source, sink, vertices
 
@@ -94,18 +103,11 @@ def _forward_order(edges: np.ndarray) -> np.ndarray | None:
 def _acyclic_paths(
     gains: np.ndarray, mask: np.ndarray, network: Network, order: np.ndarray, out: np.ndarray
 ) -> int:
-    """One pass over the edges. Returns the first sample without a path, or -1."""
+    """Returns the first sample without a path, or -1."""
     tails, heads, source, sink, vertices = network
     best, via = np.empty(vertices), np.zeros(vertices, np.uint32)
     for sample in range(len(gains)):
-        gain, present = gains[sample], mask[sample % len(mask)]
-        best[:] = -np.inf
-        best[source] = 0.0
-        for edge in order:
-            head, total = heads[edge], best[tails[edge]] + gain[edge]
-            better = present[edge] & (total > best[head])
-            via[head] = edge if better else via[head]
-            best[head] = total if better else best[head]
+        _sweep(gains[sample], mask[sample % len(mask)], tails, heads, order, source, best, via)
         if best[sink] == -np.inf:
             return sample
         vertex = sink
@@ -113,6 +115,45 @@ def _acyclic_paths(
             out[sample, via[vertex]] = 1.0
             vertex = tails[via[vertex]]
     return -1
+
+
+@kernel
+def _potentials(
+    gains: np.ndarray, mask: np.ndarray, network: Network, order: np.ndarray
+) -> np.ndarray:
+    """Half of what each vertex can still gain, less half of what can be gained on the way there."""
+    tails, heads, source, sink, vertices = network
+    potentials = np.zeros((len(gains), vertices))
+    before, after, via = np.empty(vertices), np.empty(vertices), np.zeros(vertices, np.uint32)
+    for sample in range(len(gains)):
+        gain, present = gains[sample], mask[sample % len(mask)]
+        _sweep(gain, present, tails, heads, order, source, before, via)
+        _sweep(gain, present, heads, tails, order[::-1], sink, after, via)
+        for vertex in range(vertices):
+            if np.isfinite(after[vertex] - before[vertex]):
+                potentials[sample, vertex] = (after[vertex] - before[vertex]) / 2
+    return potentials
+
+
+@kernel
+def _sweep(
+    gain: np.ndarray,
+    present: np.ndarray,
+    tails: np.ndarray,
+    heads: np.ndarray,
+    order: np.ndarray,
+    origin: int,
+    best: np.ndarray,
+    via: np.ndarray,
+) -> None:
+    """In one pass, the most that a path from `origin` gains to each vertex, and its last edge."""
+    best[:] = -np.inf
+    best[origin] = 0.0
+    for edge in order:
+        head, total = heads[edge], best[tails[edge]] + gain[edge]
+        better = present[edge] & (total > best[head])
+        via[head] = edge if better else via[head]
+        best[head] = total if better else best[head]
 
 
 @kernel
