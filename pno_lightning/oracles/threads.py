@@ -14,7 +14,7 @@ import torch
 from pno_lightning.errors import renumbering
 
 WORTH_A_THREAD = 3e-4  # seconds of work
-SURELY_WORTH_IT = 2.5e-4  # seconds a sample
+SURELY_WORTH_IT = 6e-4  # seconds a sample
 
 
 class Spreader:
