@@ -80,6 +80,7 @@ def main():
     parser.add_argument("--backends", nargs="+", default=["native", "gurobi", "highs"])
     parser.add_argument("--seconds", type=float, default=0.04, help="the least time for a cell")
     parser.add_argument("--longest", type=float, default=0.25, help="the most seconds for a call")
+    parser.add_argument("--rounds", type=int, default=2, help="each contender's best one counts")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=Path("runs/speed"))
     options = parser.parse_args()
@@ -96,7 +97,7 @@ def main():
         print(f"Microseconds a sample\n{frame.round(1).to_string(index=False)}")
     if "losses" in options.parts:
         limits, rows = (options.seconds, options.longest, options.seed), []
-        for name in filter(lambda name: options.problems in name, WORKLOADS):
+        for name in [name for name in WORKLOADS if options.problems in name] * options.rounds:
             print(f"Timing {name}", flush=True)
             rows += losses.cells(name, options.methods, options.backends, *limits)
             frame = saved("losses", rows)
@@ -111,8 +112,9 @@ def main():
             table = frame.pivot_table(figure, "problem", "backend", ["median", "max"], sort=False)
             print(f"\n{figure}, over the methods\n{table.round(2)}")
     if "epochs" in options.parts:
-        frame = saved("epochs", [training.race(n) for n in training.RACES if options.problems in n])
-        print(f"\nSeconds an epoch\n{frame.round(4).to_string(index=False)}")
+        names = [name for name in training.RACES if options.problems in name] * options.rounds
+        frame = saved("epochs", map(training.race, names)).groupby("work", sort=False).min()
+        print(f"\nSeconds an epoch\n{frame.round(4).to_string()}")
 
 
 if __name__ == "__main__":

@@ -8,4 +8,4 @@ adjust:
     use: {model.pretrain_epochs: 40, trainer.max_epochs: 80}
   - where: {method: [ML-Up, ML-SMOTE]}
     use: {trainer.max_epochs: 12}
-seeds: 8
+seeds: 5
