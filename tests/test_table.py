@@ -75,7 +75,7 @@ def test_features_are_learned_from_training_rows_alone():
 
 def test_dates_and_large_numbers_are_usable_features():
     frame = orders(60).assign(when=lambda f: pd.Timestamp("2025-01-01") + f.kg * pd.Timedelta("1D"))
-    frame["profit"] = 50 * (frame.when.dt.weekday == 2) + frame.forecast
+    frame["profit"] = 50 * (frame.when.dt.day_of_week == 2) + frame.forecast
     frame["forecast"] += 1e12
     method = fitted(table(frame, features=["when", "forecast"]))
     spelled = frame.assign(when=frame.when.dt.strftime("%d %b %Y"))

@@ -39,7 +39,7 @@ def collect(
 
 
 def _epochs(path: Path) -> pd.DataFrame:
-    logged = pd.read_csv(path, float_precision="round_trip") if path.exists() else pd.DataFrame()
+    logged = pd.read_csv(path) if path.exists() else pd.DataFrame()
     if "val/regret" not in logged:
         return pd.DataFrame()
     validated = logged.dropna(subset="val/regret").filter(regex="^(epoch$|val/)")
