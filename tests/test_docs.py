@@ -1,6 +1,7 @@
 """The manual's examples run as written."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -50,3 +51,13 @@ def test_tutorial():
     decided = Path("decisions.csv").read_text().splitlines()
     assert [row.rsplit(",", 2)[0] for row in decided] == Path("tomorrow.csv").read_text().split()
     assert {row[-1] for row in decided[1:]} == {"0", "1"}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", (ROOT / page).read_text("utf-8")):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
