@@ -15,6 +15,8 @@ from pno_lightning.data.digits import MNIST_FILES
 from pno_lightning.data.folder import data_folder, raw_folder
 from pno_lightning.data.planetoid import Planetoid
 
+# Two test workers inherit this. Idle threads that spin would take each other's cores.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 
