@@ -16,6 +16,7 @@ def gram_matrix(
 ) -> np.ndarray:
     """The upper triangle of A·Aᵀ over the free variables and those of its `height` rows.
 
+    `rows` must ascend, or entries would fall outside the band.
     One more row and column soak up the other rows' entries, which spares the loop a branch.
     """
     start, entries, owners, band = by_column

@@ -40,7 +40,8 @@ class ShortestPath(NetworkProblem):
         self.remember(edges=self.graph.given)
         self.edges, self.size = self.graph.edges, len(self.graph.edges)
         self.source, self.sink = self.graph.ends(source, sink)
-        self._tails, self._heads = self.edges.T.astype(np.uint32, order="C")
+        tails, heads = self.edges.T.astype(np.uint32, order="C")
+        self._network = tails, heads, self.source, self.sink, self.graph.vertices
         self._order = _forward_order(self.edges)
 
     @classmethod
@@ -65,11 +66,10 @@ class ShortestPath(NetworkProblem):
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
         decisions = np.zeros_like(gains)
-        network = self._tails, self._heads, self.source, self.sink, self.graph.vertices
         if self._order is None:
-            cut_off = _unit_flows(gains, mask, network, decisions)
+            cut_off = _unit_flows(gains, mask, self._network, decisions)
         else:
-            cut_off = _acyclic_paths(gains, mask, network, self._order, decisions)
+            cut_off = _acyclic_paths(gains, mask, self._network, self._order, decisions)
         if cut_off >= 0:
             raise InfeasibleError(cut_off, "infeasible: its edges don't lead to the sink.")
         return decisions
@@ -80,8 +80,7 @@ class ShortestPath(NetworkProblem):
         """Potentials that put half a unit on the best path: from zero, flow creeps along it."""
         if self._order is None:
             return None
-        network = self._tails, self._heads, self.source, self.sink, self.graph.vertices
-        return _potentials(gains - gammas[:, None], mask, network, self._order)
+        return _potentials(gains - gammas[:, None], mask, self._network, self._order)
 
 
 Network = tuple[np.ndarray, np.ndarray, int, int, int]  # tails, heads, source, sink, vertices
