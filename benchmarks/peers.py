@@ -9,7 +9,7 @@ import torch
 from pyepo.model.grb import optGrbModel
 from scipy import sparse
 
-from pno_lightning.oracles.gurobi import PLAIN_SEARCH, settings_for
+from pno_lightning.oracles.backends.gurobi import PLAIN_SEARCH, settings_for
 
 SIGMA, DRAWS, STEP, GAMMA = 0.5, 10, 10.0, 0.05
 

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch import Trainer
 
 import pno_lightning as pno
-from pno_lightning.data.icon_files import load_benchmark
+from pno_lightning.data.datasets.icon_files import load_benchmark
 
 logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.WARNING)
 logging.getLogger("pno_lightning").setLevel(logging.WARNING)

@@ -36,8 +36,6 @@ _MODULES = {
     "losses": [
         "spo_plus",
         "qptl",
-        "regret",
-        "worst_regret",
         "perturbed_optimizer",
         "fenchel_young",
         "imle",
@@ -49,6 +47,7 @@ _MODULES = {
         "pairwise_ranking",
         "listwise_ranking",
     ],
+    "evaluation": ["regret", "worst_regret"],
     "predictors": ["Task", "Predictor", "MLP", "DeepSets", "CNN", "WordSimilarity"],
     "data": [
         "Batch",
@@ -87,16 +86,18 @@ _MODULES = {
         "PointwiseRanking",
         "PairwiseRanking",
         "ListwiseRanking",
-        "predict",
     ],
+    "api": ["predict"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from pno_lightning.api import *  # noqa: F403
     from pno_lightning.data import *  # noqa: F403
     from pno_lightning.errors import *  # noqa: F403
+    from pno_lightning.evaluation import *  # noqa: F403
     from pno_lightning.losses import *  # noqa: F403
     from pno_lightning.methods import *  # noqa: F403
     from pno_lightning.oracles import *  # noqa: F403

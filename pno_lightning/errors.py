@@ -63,6 +63,18 @@ class InfeasibleError(InvalidSampleError):
         super().__init__(sample, cause, place)
 
 
+class UnboundedError(InvalidSampleError):
+    """A problem-sample's objective can be improved without end."""
+
+    def __init__(
+        self,
+        sample: int,
+        cause: str = "unbounded: give its variables finite bounds.",
+        place: str = "the batch",
+    ) -> None:
+        super().__init__(sample, cause, place)
+
+
 class SolverError(SampleError, RuntimeError):
     """A solve ended without a proven optimum."""
 

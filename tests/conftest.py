@@ -9,11 +9,11 @@ import torch
 from torchvision.datasets import MNIST
 
 import pno_lightning as pno
-from pno_lightning.data import icon_files
-from pno_lightning.data.citations import CORA_FILES
-from pno_lightning.data.digits import MNIST_FILES
-from pno_lightning.data.folder import data_folder, raw_folder
-from pno_lightning.data.planetoid import Planetoid
+from pno_lightning.data.datasets import icon_files
+from pno_lightning.data.datasets.citations import CORA_FILES
+from pno_lightning.data.datasets.digits import MNIST_FILES
+from pno_lightning.data.datasets.folder import data_folder, raw_folder
+from pno_lightning.data.datasets.planetoid import Planetoid
 
 # Two test workers inherit this. Idle threads that spin would take each other's cores.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
@@ -86,8 +86,10 @@ def small_cora(monkeypatch):
         words[citing, shared] = words[cited, shared] = True
     links = np.zeros((1100, 1100), bool)
     links[citing, cited] = links[cited, citing] = True
-    monkeypatch.setattr("pno_lightning.data.cora.download_cora", lambda: None)
-    monkeypatch.setattr("pno_lightning.data.cora.load_cora", lambda: (words.astype("f4"), links))
+    monkeypatch.setattr("pno_lightning.data.datasets.cora.download_cora", lambda: None)
+    monkeypatch.setattr(
+        "pno_lightning.data.datasets.cora.load_cora", lambda: (words.astype("f4"), links)
+    )
     return words, links
 
 

@@ -7,7 +7,7 @@ from helpers import ROOT, python
 
 SOLVE = """
 import sys, torch, pno_lightning as pno
-from pno_lightning.problems.knapsack_kernels import take_best
+from pno_lightning.problems.knapsack.kernels import take_best
 
 oracle = pno.Oracle(pno.Knapsack(capacity=1))
 assert pno.spo_plus([[1, 2, 3]], [[3, 2, 1]], oracle).item() == 6
@@ -27,7 +27,7 @@ def solve_from_a_copy(**environment):
 def test_kernels_compile_once_without_lightning_and_need_nowhere_to_write():
     shutil.copytree(ROOT / "pno_lightning", "site/pno_lightning", ignore=lambda *_: ["__pycache__"])
     # Files in the folders' places stop even root from writing there.
-    blocked = [Path("home").absolute(), Path("site/pno_lightning/problems/__pycache__")]
+    blocked = [Path("home").absolute(), Path("site/pno_lightning/problems/knapsack/__pycache__")]
     for path in blocked:
         path.touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(blocked[0]))

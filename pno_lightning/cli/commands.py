@@ -20,7 +20,7 @@ from pno_lightning.data import ProblemData
 from pno_lightning.errors import InputError, PnoError
 from pno_lightning.files import new_folder
 from pno_lightning.methods import Method
-from pno_lightning.methods.callbacks import run_checkpoints
+from pno_lightning.runtime.callbacks import run_checkpoints
 
 DESCRIPTION = "Predict-and-optimize. For a grid of runs, see `pno study --help`."
 TRAINER_DEFAULTS = {

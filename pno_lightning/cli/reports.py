@@ -11,7 +11,7 @@ from lightning.pytorch import Callback, Trainer
 
 from pno_lightning.checkpoint import read_record
 from pno_lightning.files import write_result
-from pno_lightning.methods.scores import random_scores
+from pno_lightning.runtime.scores import random_scores
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
 # Lightning's advice that doesn't apply here: batches are cut by indexing, figures are logged once

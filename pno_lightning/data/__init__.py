@@ -1,11 +1,11 @@
 """LightningDataModules, one a domain, and the batches that they serve."""
 
 from pno_lightning.data.base import ProblemData
-from pno_lightning.data.cora import CoraMatching
-from pno_lightning.data.icon import ICONKnapsack, ICONMaxFlow, ICONVertexCover
-from pno_lightning.data.mnist import MNISTKnapsack, MNISTMatching
+from pno_lightning.data.datasets.cora import CoraMatching
+from pno_lightning.data.datasets.icon import ICONKnapsack, ICONMaxFlow, ICONVertexCover
+from pno_lightning.data.datasets.mnist import MNISTKnapsack, MNISTMatching
+from pno_lightning.data.datasets.synthetic import SyntheticKnapsack, SyntheticShortestPath
 from pno_lightning.data.samples import Batch, Samples
-from pno_lightning.data.synthetic import SyntheticKnapsack, SyntheticShortestPath
 from pno_lightning.data.table import Table
 
 __all__ = [

@@ -8,7 +8,6 @@ from pno_lightning.losses.ranking import (
     pointwise_ranking,
 )
 from pno_lightning.losses.surrogates import identity, perturbation_gradient, qptl, spo_plus
-from pno_lightning.losses.true_regret import regret, score, worst_regret
 
 __all__ = [
     "blackbox",
@@ -22,8 +21,5 @@ __all__ = [
     "perturbed_optimizer",
     "pointwise_ranking",
     "qptl",
-    "regret",
-    "score",
     "spo_plus",
-    "worst_regret",
 ]

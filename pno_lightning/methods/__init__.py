@@ -3,7 +3,6 @@
 from pno_lightning.methods.base import Method
 from pno_lightning.methods.branch_and_learn import BranchAndLearn, BranchAndLearnCorrection
 from pno_lightning.methods.caching import CachingMethod
-from pno_lightning.methods.deciding import predict
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.hedged import Hedged
 from pno_lightning.methods.interpolated import Blackbox, Identity, PerturbationGradient
@@ -44,5 +43,4 @@ __all__ = [
     "SPOPlus",
     "ScoreFunction",
     "TwoStage",
-    "predict",
 ]

@@ -18,19 +18,19 @@ from pno_lightning.errors import (
     require_choice,
     require_positive,
 )
-from pno_lightning.losses import worst_regret
-from pno_lightning.methods import trainers
-from pno_lightning.methods.callbacks import in_place_of_the_default
-from pno_lightning.methods.compatibility import (
-    refuse_other_inputs,
-    refuse_other_split,
-    refuse_other_weights,
-)
-from pno_lightning.methods.scores import Columns, gather, score_decisions, summarize
+from pno_lightning.evaluation import worst_regret
 from pno_lightning.oracles import Backend, Oracle
 from pno_lightning.predictors import Task
 from pno_lightning.problems import Problem
 from pno_lightning.ranks import Ranks
+from pno_lightning.runtime import trainers
+from pno_lightning.runtime.callbacks import in_place_of_the_default
+from pno_lightning.runtime.compatibility import (
+    refuse_other_inputs,
+    refuse_other_split,
+    refuse_other_weights,
+)
+from pno_lightning.runtime.scores import Columns, gather, score_decisions, summarize
 from pno_lightning.spec import Configurable, describe, rebuild
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from pno_lightning.data import ProblemData
 from pno_lightning.errors import renumbering, require_positive
 from pno_lightning.methods.direct import DirectMethod
-from pno_lightning.oracles.parametric import best_places, constant_pieces
+from pno_lightning.oracles.parametric.search import best_places, constant_pieces
 from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors import Task
 from pno_lightning.problems.lines import Line, Pieces

@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from pno_lightning.data import Batch, ProblemData
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
+from pno_lightning.evaluation.classification import area_under_curve
 from pno_lightning.methods.base import Method
-from pno_lightning.methods.classification import area_under_curve
-from pno_lightning.methods.scores import Columns
 from pno_lightning.oracles.inputs import as_batch
 from pno_lightning.predictors import (
     MLP,
@@ -26,6 +25,7 @@ from pno_lightning.predictors import (
 )
 from pno_lightning.predictors.heads import PositiveHead
 from pno_lightning.predictors.normalization import SharedBatchNorm
+from pno_lightning.runtime.scores import Columns
 
 RELATIVE_EPSILON = 1e-2
 

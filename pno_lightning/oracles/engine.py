@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from pno_lightning.errors import LicenceError, SolverError, renumbering
-from pno_lightning.oracles import solver
+from pno_lightning.oracles.backends import solver
 from pno_lightning.oracles.inputs import Constraints
+from pno_lightning.oracles.regularized.projection import first_gammas, project
 from pno_lightning.problems import Problem
-from pno_lightning.problems.projection import first_gammas, project
 
 Backend = Literal["auto", "native", "gurobi", "highs"]
 
@@ -90,7 +90,7 @@ class Engine:
         self, run: Callable[[type[solver.Model]], np.ndarray], model: tuple[int, bool]
     ) -> np.ndarray:
         if self.backend != "highs" and model not in self._refused_by_gurobi:
-            from pno_lightning.oracles.gurobi import GurobiModel
+            from pno_lightning.oracles.backends.gurobi import GurobiModel
 
             try:
                 solved = run(GurobiModel)
@@ -100,7 +100,7 @@ class Engine:
                 if self.backend == "gurobi":
                     raise
                 self._refused_by_gurobi.add(model)
-        from pno_lightning.oracles.highs import HighsModel
+        from pno_lightning.oracles.backends.highs import HighsModel
 
         self.announce("highs", ", since Gurobi's licence is absent, expired or too small")
         return run(HighsModel)

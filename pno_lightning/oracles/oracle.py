@@ -18,11 +18,11 @@ from pno_lightning.errors import (
     require_positive,
 )
 from pno_lightning.oracles.engine import Backend, Engine
-from pno_lightning.oracles.hull import nearest_point
 from pno_lightning.oracles.inputs import Constraints, as_batch, as_mask
+from pno_lightning.oracles.regularized.hull import nearest_point
+from pno_lightning.oracles.regularized.projection import project_backward
 from pno_lightning.oracles.threads import Spreader
 from pno_lightning.problems.base import Parameters, Problem, to_array
-from pno_lightning.problems.projection import project_backward
 
 
 class Oracle:

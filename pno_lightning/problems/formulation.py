@@ -38,6 +38,10 @@ class Formulation:
     integer: np.ndarray  # [variables]
     # Whether every vertex of the relaxation is integer, so that the much faster LP is exact.
     integer_vertices: np.ndarray  # [B or 1]
+    # Q in the objective `gains·x − ½·xᵀQx`: symmetric, and positive semidefinite.
+    quadratic: sparse.csr_array | None = None
+    # The sizes of the last rows' blocks. A block's `s = rhs − A x` needs `s[0] ≥ ‖s[1:]‖`.
+    cones: tuple[int, ...] = ()
 
     @classmethod
     def from_matrix(

@@ -90,7 +90,7 @@ def from_pyepo(model: Any) -> Problem:
     from pyepo.model.grb import optGrbModel
     from pyepo.model.opt import optModel
 
-    from pno_lightning.problems.model_files import obstacles
+    from pno_lightning.problems.importers.gurobi import obstacles
 
     if not isinstance(model, optModel):
         raise InputError(f"expected a PyEPO optModel, not {model!r}.")

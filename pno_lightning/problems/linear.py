@@ -83,7 +83,7 @@ class LinearProblem(Problem):
         `predict` gives the variables whose coefficients are predicted, by default all: variables,
         an `MVar`, a `tupledict`, or names. `x` stands for all `x[…]`, and `*` for any text.
         """
-        from pno_lightning.problems.model_files import model_arguments
+        from pno_lightning.problems.importers.gurobi import model_arguments
 
         return LinearProblem(**model_arguments(model, predict))
 
@@ -152,7 +152,7 @@ class ModelFile(LinearProblem):
     """
 
     def __init__(self, path: str | Path, predict: str | list[str] | None = None) -> None:
-        from pno_lightning.problems.model_files import file_arguments
+        from pno_lightning.problems.importers.gurobi import file_arguments
 
         arguments = file_arguments(Path(path), predict)
         self.describe_as(LinearProblem, arguments)

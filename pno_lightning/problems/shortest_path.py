@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from pno_lightning.errors import InfeasibleError, require_positive
+from pno_lightning.jit import kernel
 from pno_lightning.problems.base import Parameters
 from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.graphs import Edges, Graph, NetworkProblem
-from pno_lightning.problems.jit import kernel
 
 
 class ShortestPath(NetworkProblem):

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from pno_lightning.errors import InfeasibleError, InputError
+from pno_lightning.jit import kernel
 from pno_lightning.problems.base import ItemNames, Parameters, Problem
 from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.graphs import Edges, Graph, per_edge
-from pno_lightning.problems.jit import kernel
 from pno_lightning.problems.lines import Cuts, Line, envelope_cuts
 from pno_lightning.problems.plan import Correction, Penalty, Plan
 

@@ -1,0 +1,1 @@
+"""Following the decisions as one predicted parameter moves along a line."""

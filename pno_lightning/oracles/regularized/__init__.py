@@ -1,0 +1,1 @@
+"""The optimum under a quadratic penalty, and its derivative."""

@@ -1,0 +1,1 @@
+"""Models that were written for other libraries, as our problems."""

@@ -1,0 +1,1 @@
+"""Processes, callbacks and checkpoints: every use of Lightning's internals."""
