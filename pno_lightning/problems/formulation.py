@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pno_lightning.errors import InputError
+from pno_lightning.problems import gate
 
 PER_SAMPLE = ("coefficients", "rhs", "lower", "upper")
+NO_LIMIT = 1e20  # a bound or right-hand side of this size or more is infinite, as solvers have it
+
+Rows = tuple[sparse.csr_array, np.ndarray]  # a matrix and its right-hand sides
 
 
 def take(array: np.ndarray, samples: slice | np.ndarray) -> np.ndarray:
@@ -42,6 +48,17 @@ class Formulation:
     quadratic: sparse.csr_array | None = None
     # The sizes of the last rows' blocks. A block's `s = rhs − A x` needs `s[0] ≥ ‖s[1:]‖`.
     cones: tuple[int, ...] = ()
+    # For rows too many to list: from one point, some rows `A x ≤ rhs` that it breaks, or None.
+    # They must hold in every sample. Only at a whole point must a broken row be found.
+    separate: Callable[[np.ndarray], Rows | None] | None = None
+
+    def __post_init__(self) -> None:
+        self.__dict__.update(
+            {name: _limits(getattr(self, name)) for name in ("rhs", "lower", "upper")},
+            row_start=np.ascontiguousarray(self.row_start, np.int64),
+            columns=np.ascontiguousarray(self.columns, np.uint32),
+            coefficients=np.ascontiguousarray(self.coefficients, float),
+        )
 
     @classmethod
     def from_matrix(
@@ -81,6 +98,11 @@ class Formulation:
     def variables(self) -> int:
         return len(self.integer)
 
+    @property
+    def samples(self) -> int:
+        """The size of the batch, or 1 where all samples share everything."""
+        return max(len(self.coefficients), len(self.rhs), len(self.lower), len(self.upper))
+
     @cached_property
     def rows(self) -> np.ndarray:
         """The row of each entry."""
@@ -104,7 +126,16 @@ class Formulation:
         ]
         if not varying:
             return self
-        return replace(self, **{name: getattr(self, name)[samples] for name in varying})
+        return self.with_arrays(
+            **{name: np.ascontiguousarray(getattr(self, name)[samples]) for name in varying}
+        )
+
+    def with_arrays(self, **arrays: Any) -> Formulation:
+        """A quick `replace` that keeps the pattern, and takes the new fields as they are."""
+        changed = object.__new__(Formulation)
+        kept = {name: value for name, value in self.__dict__.items() if name in _KEPT}
+        changed.__dict__.update(kept, **arrays)
+        return changed
 
     @cached_property
     def relaxed(self) -> Formulation:
@@ -148,7 +179,7 @@ class Formulation:
 
     def _shifted(self, bits: np.ndarray) -> Formulation:
         coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, bits[:, self.rows]))
-        return replace(self, coefficients=coefficients, rhs=np.ldexp(self.rhs, bits))
+        return self.with_arrays(coefficients=coefficients, rhs=np.ldexp(self.rhs, bits))
 
     def _row_maxima(self, entries: np.ndarray) -> np.ndarray:
         largest = np.zeros((len(entries), len(self.equal)))
@@ -157,22 +188,36 @@ class Formulation:
             largest[:, filled] = np.maximum.reduceat(entries, self.row_start[:-1][filled], axis=1)
         return largest
 
-    def admits(self, decisions: np.ndarray) -> np.ndarray:
-        """Whether each row of `decisions` is feasible, up to rounding."""
-        tolerance = 1e-11 if self.integer.all() else 1e-7
-        excess = self._row_sums(self.coefficients, decisions) - self.rhs
-        size = self._row_sums(np.abs(self.coefficients), np.abs(decisions) + ~self.integer)
-        rows_hold = np.where(self.equal, np.abs(excess), excess) <= tolerance * size
-        slack = tolerance * (1 + np.abs(decisions))
-        bounded = (decisions >= self.lower - slack) & (decisions <= self.upper + slack)
-        whole = (decisions == np.rint(decisions)) | ~self.integer
-        return rows_hold.all(axis=1) & (bounded & whole).all(axis=1)
+    @property
+    def systems(self) -> gate.System:
+        """The arrays as kernels take them."""
+        matrix = self.row_start, self.columns, self.coefficients
+        return *matrix, self.rhs, self.equal, self.lower, self.upper
 
-    def _row_sums(self, coefficients: np.ndarray, decisions: np.ndarray) -> np.ndarray:
-        entries = len(self.columns)
-        shape = len(self.equal), entries
-        summing = sparse.csr_array((np.ones(entries), np.arange(entries), self.row_start), shape)
-        return (summing @ (coefficients * decisions[:, self.columns]).T).T
+    def admits(self, decisions: np.ndarray) -> np.ndarray:
+        """Whether each row of `decisions` is feasible, up to rounding, in whatever units."""
+        points = np.ascontiguousarray(decisions, dtype=float)
+        samples = self.samples if len(points) == 1 else len(points)
+        if points.shape[1:] != (self.variables,) or self.samples not in (1, samples):
+            raise InputError(
+                f"the decisions have shape {list(points.shape)}; expected "
+                f"[{'B' if self.samples == 1 else self.samples}, {self.variables}]."
+            )
+        fits = np.empty(samples, bool)
+        gate.admit_each(self.systems, self.integer, np.array(self.cones, np.int64), points, fits)
+        if self.separate is not None:
+            for sample in np.flatnonzero(fits):
+                fits[sample] = self.separate(points[sample % len(points)]) is None
+        return fits
+
+
+_KEPT = {field.name for field in fields(Formulation)} | {"rows", "by_column"}
+
+
+def _limits(given: ArrayLike) -> np.ndarray:
+    array = np.ascontiguousarray(given, dtype=float)
+    huge = np.abs(array) >= NO_LIMIT
+    return np.where(huge, np.copysign(np.inf, array), array) if huge.any() else array
 
 
 def _batch_first(name: str, given: ArrayLike, width: int) -> np.ndarray:

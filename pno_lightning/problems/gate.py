@@ -1,0 +1,119 @@
+"""Whether decisions are feasible, up to rounding.
+
+A row may be off by a share of its own terms at that decision. So the verdict is the same in any
+unit of a row or a variable, and a huge bound or an unused big-M loosens nothing. That leaves dust:
+an entry such as 1e-17 that should be 0, in a row with no larger term. An entry counts as dust only
+if a tight row shows it to be the rounding error of larger numbers.
+"""
+
+import numpy as np
+
+from pno_lightning.jit import kernel
+
+CONTINUOUS = 1e-7  # of a continuous variable's term, which may have been in single precision
+ROUNDING = 1e-12  # of an integer variable's term; whole terms add up exactly
+DUST = 1e-11  # of the terms whose cancellation left it
+EXACT_BELOW = 2.0**50
+
+# row_start, columns, coefficients, rhs, equal, lower, upper: of a batch, or of one sample.
+System = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+@kernel
+def one_system(systems: System, sample: int) -> System:
+    start, columns, a, rhs, equal, lower, upper = systems
+    a, rhs = a[sample % len(a)], rhs[sample % len(rhs)]
+    return start, columns, a, rhs, equal, lower[sample % len(lower)], upper[sample % len(upper)]
+
+
+@kernel
+def admit_each(
+    systems: System, integer: np.ndarray, cones: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None:
+    for sample in range(len(out)):
+        system, x = one_system(systems, sample), points[sample % len(points)]
+        out[sample] = _holds(system, integer, cones, x) or _holds(
+            system, integer, cones, without_dust(system, integer, x)
+        )
+
+
+@kernel
+def _holds(system: System, integer: np.ndarray, cones: np.ndarray, x: np.ndarray) -> bool:
+    start, columns, a, rhs, equal, lower, upper = system
+    for j in range(len(x)):
+        slack = abs(x[j]) * (ROUNDING if integer[j] else CONTINUOUS)
+        if not (lower[j] - slack <= x[j] <= upper[j] + slack and slack < np.inf):
+            return False
+        if integer[j] and x[j] != np.rint(x[j]):
+            return False
+    row = len(rhs)
+    for size in cones[::-1]:
+        row -= size
+        head, allowed = _room(start, columns, a, rhs, integer, x, row)
+        squares = 0.0
+        for other in range(row + 1, row + size):
+            room, error = _room(start, columns, a, rhs, integer, x, other)
+            squares += max(abs(room) - error, 0.0) ** 2
+        if not np.sqrt(squares) * (1 - ROUNDING) <= head + allowed:
+            return False
+    for linear in range(row):
+        room, allowed = _room(start, columns, a, rhs, integer, x, linear)
+        if not room >= -allowed or (equal[linear] and room > allowed):
+            return False
+    return True
+
+
+@kernel
+def _room(
+    start: np.ndarray,
+    columns: np.ndarray,
+    a: np.ndarray,
+    rhs: np.ndarray,
+    integer: np.ndarray,
+    x: np.ndarray,
+    row: int,
+) -> tuple[float, float]:
+    """The row's rhs − a·x, and how much of that may be rounding."""
+    whole, rest, error = 0.0, 0.0, 0.0
+    for entry in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+        term = a[entry] * x[columns[entry]]
+        if not integer[columns[entry]]:
+            rest += term
+            error += CONTINUOUS * abs(term)
+        elif term == np.rint(term) and abs(term) < EXACT_BELOW:
+            whole += term
+        else:
+            rest += term
+            error += ROUNDING * abs(term)
+    # A right-hand side that was computed may be a last digit short, as 2.9999999999999996 is.
+    if rhs[row] != np.rint(rhs[row]):
+        error += 1e-15 * abs(rhs[row])
+    return rhs[row] - whole - rest, error
+
+
+@kernel
+def without_dust(system: System, integer: np.ndarray, point: np.ndarray) -> np.ndarray:
+    """A copy of `point` with zeros for the entries that are only rounding errors."""
+    start, columns, a, rhs, _, _, _ = system
+    x = point.copy()
+    reach = np.zeros(len(x))  # for dust, the size of the numbers that it came from
+    found, backwards = True, False
+    while found:  # dust is passed on through rows that hold nothing else
+        found = False
+        for step in range(len(rhs)):
+            row = len(rhs) - 1 - step if backwards else step
+            room, size = rhs[row], 0.0
+            for entry in range(start[row], start[row + 1]):
+                j = columns[entry]
+                term = a[entry] * x[j]
+                room -= term
+                if not (integer[j] and term == np.rint(term)):
+                    size += abs(term) + abs(a[entry]) * reach[j]
+            if not abs(room) <= CONTINUOUS * size:
+                continue
+            for entry in range(start[row], start[row + 1]):
+                j = columns[entry]
+                if not integer[j] and 0 < abs(a[entry] * x[j]) < DUST * size < np.inf:
+                    x[j], reach[j], found = 0.0, size / abs(a[entry]), True
+        backwards = not backwards
+    return x
