@@ -11,11 +11,13 @@ from torch import Tensor
 from pno_lightning.data import ProblemData
 from pno_lightning.errors import renumbering, require_positive
 from pno_lightning.methods.direct import DirectMethod
+from pno_lightning.oracles.parametric import flows
+from pno_lightning.oracles.parametric.breakpoints import breakpoint_finder
+from pno_lightning.oracles.parametric.lines import Line, Pieces
 from pno_lightning.oracles.parametric.search import best_places, constant_pieces
 from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors import Task
-from pno_lightning.problems.lines import Line, Pieces
-from pno_lightning.problems.plan import Plan
+from pno_lightning.problems import MaxFlow, Plan
 
 REACH = 1e4  # a step may move the predictions by this many times the labels' size
 CHECKED_PLACES = 8
@@ -79,6 +81,11 @@ class BranchAndLearn(DirectMethod):
         return torch.from_numpy(np.concatenate(list(parts), axis=1))
 
     def on_fit_start(self) -> None:
+        problem = self.task.problem
+        if not isinstance(problem, MaxFlow):
+            self._finders = {name: breakpoint_finder(problem, name) for name in self.task.predicted}
+        elif self.corrects:
+            flows.refuse_own_correction(problem)
         features, labels, _ = self.training_arrays(self.data)
         true, known = self.task.named(labels), self.data.samples("train").known
         self._trials = Trials(self.oracle, true, known)
@@ -101,7 +108,7 @@ class BranchAndLearn(DirectMethod):
     def losses(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
         plan = self._trials.plan(samples, predicted)
         with renumbering(samples):
-            value = plan.achieved() if self.corrects else plan.problem.face_value(plan)
+            value = plan.achieved() if self.corrects else face_value(plan)
         return np.abs(self._optimum[samples] - value)
 
     def _mean_loss(self, predicted: dict[str, np.ndarray]) -> float:
@@ -156,11 +163,11 @@ class BranchAndLearn(DirectMethod):
 
         true = {key: values[among] for key, values in self._trials.true.items()}
         line = Line(name, self._predicted[name][among], slope[among], reach, true, solve)
-        if not problem.has_pieces:
-            pieces = constant_pieces(line, problem.cuts(line), loss)
+        if not isinstance(problem, MaxFlow):
+            pieces = constant_pieces(line, self._finders[name](line), loss)
             return pieces._replace(sample=first + pieces.sample)
         table = self.oracle.spread(
-            "pieces", lambda part: problem.pieces(line, part, self.corrects), len(line.base)
+            "pieces", partial(flows.value_table, problem, line, self.corrects), len(line.base)
         )
         sample, start, (a, b, c, d) = first + table[:, 0].astype(int), table[:, 1], table[:, 2:].T
         optimum = self._optimum[sample]
@@ -182,6 +189,13 @@ class BranchAndLearnCorrection(BranchAndLearn):
     """Branch & Learn on correctional regret: each plan is corrected, and pays its penalty."""
 
     corrects = True
+
+
+def face_value(plan: Plan) -> np.ndarray:
+    """What a plan is worth under the truth, be it feasible or not."""
+    if isinstance(plan.problem, MaxFlow):
+        return flows.face_value(plan.problem, plan)
+    return plan.worth(plan.decisions)
 
 
 def _linear(design: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

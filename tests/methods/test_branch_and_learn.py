@@ -5,8 +5,9 @@ from helpers import Synthetic, trainer
 
 import pno_lightning as pno
 from pno_lightning.checkpoint import read
+from pno_lightning.methods.branch_and_learn import face_value
+from pno_lightning.oracles.parametric.lines import Pieces
 from pno_lightning.oracles.parametric.search import best_places
-from pno_lightning.problems.lines import Pieces
 
 NAMES = ["values", "matching", "weights", "both", "cover", "scale", "reroute"]
 SCAN = np.sinh(np.linspace(-5, 5, 240)) / 3  # dense near the start, and out to ±25
@@ -101,7 +102,7 @@ def test_face_value_ignores_feasibility(name, predicted, expected):
     plan = Trials(pno.Oracle(problem), true, {}).plan(
         np.arange(1), {key: np.full((1, 2), predicted) for key in true}
     )
-    assert problem.face_value(plan).tolist() == [expected]
+    assert face_value(plan).tolist() == [expected]
 
 
 @pytest.mark.parametrize("name", ["weights", "cover", "reroute"])
@@ -141,3 +142,21 @@ def test_what_it_cannot_follow():
         trainer().fit(pno.BranchAndLearnCorrection(), data)
     with pytest.raises(pno.InputError, match="pairing 'product'"):
         trainer().fit(pno.BranchAndLearn(), pno.MNISTMatching(source="digits"))
+
+
+def test_solves_stop_growing_with_the_items_of_a_large_knapsack():
+    def fitted(items):
+        solves, losses = [], []
+
+        class Counted(pno.BranchAndLearnCorrection):
+            def losses(self, samples, predicted):
+                solves.append(len(samples))
+                losses.append(getattr(self, "training_loss", np.inf))
+                return super().losses(samples, predicted)
+
+        data = pno.ICONKnapsack(items=items, prices="artificial", size=6)
+        trainer(max_epochs=1).fit(Counted(), data)
+        assert losses[-1] < 0.7 * losses[1]
+        return sum(solves)
+
+    assert fitted(120) < 2 * fitted(60)

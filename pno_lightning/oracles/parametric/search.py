@@ -1,21 +1,19 @@
 """The exact search along a line, for a loss that is summed over problem-samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from pno_lightning.problems.lines import RESOLUTION, Cuts, Line, Pieces
+from pno_lightning.oracles.parametric.lines import RESOLUTION, AlongLine, Breakpoints, Line, Pieces
 
 INSIDE = 1e-6  # how far to stay off the end of a sloping stretch, relative to 1 + |t|
 
 
-def constant_pieces(
-    line: Line, cuts: Cuts, value: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> Pieces:
-    """Where one decision holds between cuts, its `value` in the middle holds there too."""
+def constant_pieces(line: Line, breakpoints: Breakpoints, value: AlongLine) -> Pieces:
+    """Where one decision holds between breakpoints, its `value` in the middle holds there too."""
     everyone = np.arange(len(line.base))
-    sample = np.concatenate([everyone, cuts[0]])
-    start = np.concatenate([np.full(len(everyone), -line.reach), cuts[1]])
+    sample = np.concatenate([everyone, breakpoints.sample])
+    start = np.concatenate([np.full(len(everyone), -line.reach), breakpoints.place])
     order = np.lexsort([start, sample])
     sample, start = sample[order], start[order]
     # In a sliver, rounding decides; the piece before it stands in.
