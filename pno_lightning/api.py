@@ -1,17 +1,100 @@
-"""Decisions for a table of new rows."""
+"""The three calls that do the usual job: `fit`, `evaluate` and `predict`."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint
 
 from pno_lightning.checkpoint import rebuild_as
-from pno_lightning.data import Table
+from pno_lightning.data import ProblemData, Table
 from pno_lightning.data.table import output
-from pno_lightning.errors import CheckpointError, InputError, SampleError
+from pno_lightning.errors import CheckpointError, InputError, require_choice
 from pno_lightning.methods.base import Method
-from pno_lightning.runtime.scores import join
+from pno_lightning.runtime import console
+from pno_lightning.runtime.compatibility import refuse_other_split
+from pno_lightning.runtime.scores import pass_over, score_split, summarize
+from pno_lightning.runtime.selection import BestWeights
+from pno_lightning.runtime.trainers import DEFAULTS
 from pno_lightning.spec import rebuild
+
+Fitted = TypeVar("Fitted", bound=Method)
+
+
+def fit(
+    method: Fitted, data: ProblemData, ckpt_path: str | Path | None = None, **settings: Any
+) -> Fitted:
+    """Train a method, and leave it at the epoch of least validation regret.
+
+    By default it trains for 20 epochs on one device, shows no progress and writes no file. Give
+    `default_root_dir` to keep `checkpoints/best.ckpt` and `last.ckpt` in that folder. Without
+    validation data, the method stays at its last epoch.
+
+    Args:
+        method: What to train, such as `SPOPlus()`. It is changed in place, and returned.
+        data: The problem and its samples, such as a `Table` or `Arrays`.
+        ckpt_path: A checkpoint to resume from.
+        settings: Keywords for Lightning's `Trainer`, such as `max_epochs` or `accelerator`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, test_samples=8)
+        >>> method = pno.fit(pno.SPOPlus(), data, max_epochs=2)
+        >>> method.scores["val"]["regret"] == pno.evaluate(method, data, "val")["regret"]
+        True
+    """
+    _require(getattr(method, "_orig_mod", method), Method, "a method, such as SPOPlus(),")
+    _require(data, ProblemData, "data, such as Arrays(...) or Table(...),")
+    given = settings.pop("callbacks", None) or []
+    callbacks = [given] if isinstance(given, Callback) else list(given)
+    keeps_files = "default_root_dir" in settings or any(
+        isinstance(c, Checkpoint) for c in callbacks
+    )
+    defaults = DEFAULTS | {
+        "logger": False,
+        "enable_checkpointing": keeps_files,
+        "enable_progress_bar": False,
+    }
+    if settings.keys() & {"max_steps", "max_time"}:
+        del defaults["max_epochs"]
+    with console.quiet():
+        trainer = Trainer(**defaults | settings, callbacks=[*callbacks, BestWeights()])
+        trainer.fit(method, datamodule=data, ckpt_path=ckpt_path, weights_only=True)
+    return trainer.lightning_module  # type: ignore[return-value]
+
+
+def evaluate(
+    method: Method | str | Path, data: ProblemData | None = None, split: str = "test"
+) -> dict[str, float]:
+    """Score a fitted method's decisions against the best ones in hindsight.
+
+    Args:
+        method: A fitted method, or the path of its checkpoint.
+        data: What to score it on; by default the data that it was fitted on, loaded again.
+        split: `test`, `val` or `train`.
+
+    Returns:
+        The means of `regret`, `objective` and `optimum`, the `relative_regret`, the `quality` and
+        any other metric of the method, and the number of `samples`. Each sample's own figures are
+        then in `method.sample_results`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, test_samples=8)
+        >>> scores = pno.evaluate(pno.fit(pno.TwoStage(), data, max_epochs=1), data)
+        >>> scores["samples"], scores["regret"] >= 0
+        (8, True)
+    """
+    require_choice("split", split, ["train", "val", "test"])
+    method = _fitted(method)
+    if data is None:
+        data = rebuild_as(ProblemData, method.fitted_on["data"], {})  # type: ignore[type-abstract]
+    with _meeting(method, data, "validate" if split == "val" else "test"):
+        method.sample_results = scored = score_split(method, data, split)
+    return summarize(scored) | {"samples": len(scored["index"])}
 
 
 def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
@@ -22,10 +105,8 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
         rows: A DataFrame, or the path of a CSV or Parquet file.
         settings: These replace the `Table`'s own, such as `problem` or `encoding`.
     """
-    if not isinstance(method, Method):
-        given = {"problem": settings["problem"]} if "problem" in settings else {}
-        method = Method.load_from_checkpoint(method, **given)
-    if not method.data_learned:
+    method = _fitted(method, **{key: settings[key] for key in settings.keys() & {"problem"}})
+    if not method.fitted_on["learned"]:
         raise InputError("predict needs a method that was fitted on a Table. Others have decide().")
     stored = method.fitted_on["data"]
     try:
@@ -33,19 +114,40 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
     except CheckpointError:  # it can't be stored, but the method still holds it
         problem = method.task.problem
     table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
-    table.adopt(method.data_learned)
-    table.setup("predict")
-    method.take_task(table.task)
-    was_training = method.training
-    try:
-        with torch.no_grad():
-            batches = (batch.to(method.device) for batch in table.predict_dataloader())
-            decided = join(list(map(method.eval().decided, batches)))
-    except SampleError as error:
-        table.on_exception(error)
-        raise
-    finally:
-        method.train(was_training)
+    with _meeting(method, table, "predict"):
+        decided = pass_over(method, table.predict_dataloader(), method.decided)
     if hasattr(rows, "columns"):
         return rows.assign(**output.added_columns(table.layout, table.task, decided))
     return output.as_frame(table.layout, table.task, decided)
+
+
+def _require(value: Any, kind: type, wanted: str) -> None:
+    if not isinstance(value, kind):
+        found = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        raise InputError(f"expected {wanted} but got {found}.")
+
+
+def _fitted(method: Any, **overrides: Any) -> Method:
+    if isinstance(method, str | os.PathLike):
+        return Method.load_from_checkpoint(Path(method), **overrides)
+    method = getattr(method, "_orig_mod", method)  # inside torch.compile
+    _require(method, Method, "a fitted method, or the path of its checkpoint,")
+    if method.fitted_on["data"] is None:
+        raise InputError(f"this {type(method).__name__} has not been fitted. Call pno.fit first.")
+    return method
+
+
+@contextmanager
+def _meeting(method: Method, data: ProblemData, stage: str) -> Iterator[None]:
+    """The two ready for each other, in this process alone. The method is left as it was."""
+    _require(data, ProblemData, "data, such as Arrays(...) or Table(...),")
+    trainer, data.trainer = data.trainer, None
+    try:
+        data.adopt(method.fitted_on["learned"])
+        data.setup(stage)
+        refuse_other_split(method.fitted_on["split"], data)
+        with method.deciding_for(data.task):
+            data.serve(method.oracle)
+            yield
+    finally:
+        data.trainer = trainer

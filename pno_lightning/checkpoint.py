@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 import torch
 
+from pno_lightning import migrations
 from pno_lightning.errors import CheckpointError
 from pno_lightning.spec import Spec, find_class, rebuild
 
 KEY = "pno_lightning"
-FORMAT = 1
+FORMAT = 2
 PARTS = "model", "task", "data", "split", "learned", "trainer", "scores"
 
 Base = TypeVar("Base")
@@ -37,6 +38,7 @@ def read_record(path: str | Path) -> dict[str, Any]:
 
 
 def record_of(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
+    """Our part of a checkpoint, which is first brought up to today's format."""
     record = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise CheckpointError(f"{name} was not written by pno_lightning.")
@@ -47,7 +49,19 @@ def record_of(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
         )
     if missing := [part for part in PARTS if part not in record]:
         raise CheckpointError(f"{name} is damaged: it has no {missing[0]!r}.")
+    for format_reached, step in migrations.STEPS:
+        if record["format"] < format_reached:
+            step(record, checkpoint)
+    record["format"] = FORMAT
     return record
+
+
+def settings_among(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of `load_from_checkpoint`, without Lightning's own that make no difference."""
+    if keywords.get("hparams_file"):
+        raise CheckpointError("hparams_file is not supported: give the settings as keywords.")
+    unused = "map_location", "hparams_file", "weights_only", "strict"
+    return {name: value for name, value in keywords.items() if name not in unused}
 
 
 def rebuild_as(base: type[Base], spec: Spec, overrides: dict[str, Any]) -> Base:

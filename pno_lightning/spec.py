@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import os
+import traceback
 import typing
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -39,6 +40,44 @@ class Configurable:
 
     def with_arguments(self, **changed: Any) -> Self:
         return _class_of(self)(**_arguments(self) | changed)
+
+
+class Adjustable(Configurable):
+    """Also remembers a setting that is assigned later, as `lr_find` assigns `learning_rate`.
+
+    That holds for each attribute that the constructor sets to its argument of the same name.
+    """
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        changed = name in _argument_names(type(self)) and self._holds_argument(name)
+        super().__setattr__(name, value)
+        if changed:
+            self.remember(**{name: value})
+            self.on_setting_changed(name)
+
+    def on_setting_changed(self, name: str) -> None:
+        """Drop whatever was made from the setting's old value."""
+
+    def _holds_argument(self, name: str) -> bool:
+        is_set = name in vars(self) or name in vars(self).get("_modules", ())
+        if not is_set or _is_being_constructed(self):
+            return False
+        arguments = _arguments(self)
+        return name in arguments and describe(getattr(self, name)) == describe(arguments[name])
+
+
+def _is_being_constructed(instance: object) -> bool:
+    """Rebuilding runs the constructor again, so what it assigns must not be stored as well."""
+    return any(
+        frame.f_code.co_name == "__init__" and frame.f_locals.get("self") is instance
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+
+
+@functools.cache
+def _argument_names(cls: type) -> frozenset[str]:
+    constructors = filter(inspect.isfunction, (vars(each).get("__init__") for each in cls.__mro__))
+    return frozenset(name for each in constructors for name in inspect.signature(each).parameters)
 
 
 _functions: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
@@ -159,6 +198,16 @@ def _refuse_unsaved(value: dict[str, Any]) -> None:
             f"the run was given a {value[UNSAVED]} object, which a checkpoint can't rebuild. "
             "Pass one again by keyword to load_from_checkpoint."
         )
+
+
+def files_named(value: Any) -> list[str]:
+    """The existing files among described settings."""
+    if isinstance(value, dict):
+        return [path for item in value.values() for path in files_named(item)]
+    if isinstance(value, list) and value and isinstance(value[0], str | dict):
+        return [path for item in value for path in files_named(item)]
+    is_file = isinstance(value, str) and os.path.isfile(value)  # noqa: PTH113 (takes any text)
+    return [str(Path(value).absolute())] if is_file else []
 
 
 def subclasses(cls: type) -> Iterator[type]:

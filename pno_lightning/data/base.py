@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from pno_lightning.checkpoint import read_record, rebuild_as
+from pno_lightning.checkpoint import read_record, rebuild_as, settings_among
 from pno_lightning.data.samples import Batch, Columns, Samples
 from pno_lightning.errors import InputError, SampleError, require_not_negative, require_positive
 from pno_lightning.files import write_result
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
 from pno_lightning.ranks import Ranks
-from pno_lightning.spec import Configurable
+from pno_lightning.spec import Adjustable
 
 
-class ProblemData(LightningDataModule, Configurable):
+class ProblemData(Adjustable, LightningDataModule):
     """A domain: one task, and its problem-samples in three splits. A subclass defines `load`.
 
     Args:
@@ -29,8 +29,8 @@ class ProblemData(LightningDataModule, Configurable):
         seed: Decides the split, the samples and their order, whatever the global seed is.
     """
 
-    task: Task
     learned: dict[str, Any] | None = None  # plain values that later data must be read with
+    _loading = False
 
     def __init__(self, batch_size: int = 32, eval_batch_size: int = 256, seed: int = 0) -> None:
         super().__init__()
@@ -38,6 +38,23 @@ class ProblemData(LightningDataModule, Configurable):
         require_not_negative(seed=seed)
         self.batch_size, self.eval_batch_size, self.seed = batch_size, eval_batch_size, seed
         self.splits: dict[str, Samples] = {}
+        self._oracle: Oracle | None = None
+        self._steps_per_epoch: int | None = None
+
+    @property
+    def task(self) -> Task:
+        """What is predicted, from what, for which problem. Asking for it loads the data."""
+        if not (self.splits or self._loading):
+            self.setup()
+        return self._task
+
+    @task.setter
+    def task(self, task: Task) -> None:
+        self._task = task
+
+    def on_setting_changed(self, name: str) -> None:
+        if name not in ("batch_size", "eval_batch_size"):
+            self.splits = {}
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
         """The task, and the samples under `train`, `test` and, to choose an epoch by, `val`."""
@@ -55,13 +72,33 @@ class ProblemData(LightningDataModule, Configurable):
     def setup(self, stage: str | None = None) -> None:
         if self.splits:
             return
-        task, splits = self.load()
+        self._loading = True
+        try:
+            task, splits = self.load()
+        finally:
+            self._loading = False
         for split, samples in splits.items():
             samples.check(task, split)
         self.task, self.splits = task, splits
 
     def adopt(self, learned: dict[str, Any] | None) -> None:
-        """Take on what the data that a model was fitted on had `learned`."""
+        """Take on what the data that a model was fitted on had `learned`.
+
+        Where that changes how the data is read, empty `splits`: it is then loaded again.
+        """
+
+    def serve(self, oracle: Oracle, steps_per_epoch: int | None = None) -> None:
+        """Take from a method what it needs the data to use.
+
+        Args:
+            oracle: What finds the true optima, as long as it is for this data's problem.
+            steps_per_epoch: For a method that takes all the samples at once, its count of steps.
+        """
+        self._oracle, self._steps_per_epoch = oracle, steps_per_epoch
+
+    def notes(self) -> list[str]:
+        """Sentences on how the data was read, such as what was left out, for a run's summary."""
+        return []
 
     def samples(self, split: str, epoch: int = 0) -> Samples:
         """The samples of a split. A subclass may draw other ones in each training epoch."""
@@ -73,13 +110,14 @@ class ProblemData(LightningDataModule, Configurable):
     def solved(self, split: str, epoch: int = 0) -> Samples:
         """Those samples with their true optima, found on the method's back end if there is one."""
         samples = self.samples(split, epoch)
-        oracle = getattr(self.trainer and self.trainer.lightning_module, "oracle", None)
-        samples.solve(self.task, oracle or Oracle(self.task.problem), split, Ranks.of(self.trainer))
+        oracle, task = self._oracle, self.task
+        if oracle is None or oracle.problem is not task.problem:
+            oracle = self._oracle = Oracle(task.problem)
+        samples.solve(task, oracle, split, Ranks.of(self.trainer))
         return samples
 
     def train_dataloader(self) -> "Batches | range":
-        # A method that takes all the samples at once needs only its steps counted.
-        steps = getattr(self.trainer and self.trainer.lightning_module, "steps_per_epoch", None)
+        steps = self._steps_per_epoch
         return range(steps) if steps else Batches(self, "train", self.batch_size)
 
     def val_dataloader(self) -> "Batches | list[Batches]":
@@ -90,14 +128,18 @@ class ProblemData(LightningDataModule, Configurable):
         return Batches(self, "test", self.eval_batch_size)
 
     def predict_dataloader(self) -> "Batches":
+        return Batches(self, self.split_to_decide, self.eval_batch_size, solved=False)
+
+    @property
+    def split_to_decide(self) -> str:
         self.setup()
-        split = "predict" if "predict" in self.splits else "test"
-        return Batches(self, split, self.eval_batch_size, solved=False)
+        return "predict" if "predict" in self.splits else "test"
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
     ) -> Any:
-        return batch.to(device) if isinstance(batch, Batch) else batch
+        training = self.trainer is None or self.trainer.training
+        return on_device(batch, device, training) if isinstance(batch, Batch) else batch
 
     def sample_name(self, split: str, sample: int) -> str:
         """How the user knows a sample, where that is not by its number."""
@@ -115,7 +157,7 @@ class ProblemData(LightningDataModule, Configurable):
 
     def write_decisions(self, path: Path, decided: Columns) -> None:
         lines = ["sample,item,prediction,decision"]
-        masks = self.samples("test").known.get("mask")
+        masks = self.samples(self.split_to_decide).known.get("mask")
         decisions = self.task.problem.item_decisions(decided["decision"])
         rows = decided["index"].tolist(), decided["prediction"].tolist(), decisions.tolist()
         for sample, *cells in zip(*rows, strict=True):
@@ -131,9 +173,27 @@ class ProblemData(LightningDataModule, Configurable):
     def load_from_checkpoint(cls, checkpoint_path: str | Path, **overrides: Any) -> Self:  # type: ignore[override]
         """The data that the run was fitted on. Keywords replace the stored settings."""
         record = read_record(checkpoint_path)
-        data = rebuild_as(cls, record["data"], overrides)
+        data = rebuild_as(cls, record["data"], settings_among(overrides))
         data.adopt(record["learned"])
         return data
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    """Apple's GPUs, among others, have no float64."""
+    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
+
+
+def on_device(batch: Batch, device: torch.device, training: bool = False) -> Batch:
+    """The batch for a network on `device`. To be scored, the truth stays whole on the CPU."""
+    if device.type == "cpu":
+        return batch
+    narrowed = {
+        name: value.to(widest_float(device))
+        for name, value in batch._asdict().items()
+        if isinstance(value, torch.Tensor) and value.dtype == torch.float64
+    }
+    moved = batch._replace(**narrowed).to(device)
+    return moved if training else moved._replace(true=batch.true, solution=batch.solution)
 
 
 class Batches:

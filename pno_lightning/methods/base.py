@@ -1,12 +1,13 @@
 """What every method shares: prediction, evaluation and checkpoints."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
 
 import torch
-from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch import Callback
 from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
@@ -22,19 +23,24 @@ from pno_lightning.evaluation import worst_regret
 from pno_lightning.oracles import Backend, Oracle
 from pno_lightning.predictors import Task
 from pno_lightning.problems import Problem
-from pno_lightning.ranks import Ranks
-from pno_lightning.runtime import trainers
-from pno_lightning.runtime.callbacks import in_place_of_the_default
 from pno_lightning.runtime.compatibility import (
     refuse_other_inputs,
     refuse_other_split,
     refuse_other_weights,
 )
-from pno_lightning.runtime.scores import Columns, gather, score_decisions, summarize
-from pno_lightning.spec import Configurable, describe, rebuild
+from pno_lightning.runtime.module import RunModule
+from pno_lightning.runtime.scores import (
+    Columns,
+    evaluating,
+    gather,
+    refuse_nothing_to_decide,
+    score_decisions,
+    summarize,
+)
+from pno_lightning.spec import Adjustable, describe, files_named, rebuild
 
 
-class Method(LightningModule, Configurable):
+class Method(Adjustable, RunModule):
     """Predicts a problem's parameter, decides on the prediction, and is scored by regret.
 
     A subclass defines `build`, `forward` and its training.
@@ -59,11 +65,9 @@ class Method(LightningModule, Configurable):
         self.scores: dict[str, dict[str, float]] = {}  # the latest of each split, in float64
         self.sample_results: Columns = {}  # of the latest evaluation or prediction, in order
         self.trainer_settings: dict[str, Any] = {}  # what the command line resumes with
-        self.fitted_on: dict[str, Any] = {"data": None, "split": None, "learned": None}
+        self.fitted_on: dict[str, Any] = dict.fromkeys(["data", "split", "learned", "files"])
         self._scored: list[Columns] = []
         self._solver_seconds = 0.0
-        self._random_states: list[list[Tensor]] = []
-        self._returns_to_launcher = False
 
     def build(self, task: Task) -> None:
         """Make the model for this task, before any weights are loaded."""
@@ -87,55 +91,52 @@ class Method(LightningModule, Configurable):
 
     def decide(self, features: Tensor, **known: Any) -> Tensor:
         """The decisions for new problem-samples; `known` goes to the oracle."""
-        was_training = self.training
-        try:
-            with torch.no_grad(), self.full_precision():
-                return self.oracle.solve(
-                    **self.task.named(self.eval().plan_for(features, known)), **known
-                )
-        finally:
-            self.train(was_training)
+        with evaluating(self), self.full_precision():
+            return self.oracle.solve(**self.task.named(self.plan_for(features, known)), **known)
 
-    @property
-    def data(self) -> ProblemData:
-        """The Trainer's DataModule."""
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if not isinstance(data, ProblemData):
-            raise InputError("a method needs a DataModule: Trainer().fit(method, MNISTKnapsack()).")
-        return data
-
-    @property
-    def data_learned(self) -> dict[str, Any] | None:
-        return self.fitted_on["learned"]
-
-    @property
-    def ranks(self) -> Ranks:
-        return Ranks.of(self._trainer)
-
-    def full_precision(self) -> AbstractContextManager[Any]:
-        """Suspends mixed precision, which is for the network in training alone."""
-        kind = self.device.type
-        mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
-        return torch.autocast(kind, enabled=False) if mixed else nullcontext()
+    def configure_callbacks(self) -> list[Callback]:
+        self.data.adopt(self.fitted_on["learned"])  # this is the one hook before the data loads
+        return super().configure_callbacks()
 
     def setup(self, stage: str) -> None:
-        data = self.data
-        trainers.use_safe_checkpoints(self.trainer)
-        self.ranks.divide_cores()
-        refuse_other_split(self.fitted_on["split"], data)
-        is_new = not hasattr(self, "task")
-        self.take_task(data.task)
-        if is_new and "train" in data.splits:
-            self.fit_statistics(data)
+        super().setup(stage)
+        self.take_data(self.data)
         if stage == "fit":
             self._note_training_data()
         for logger in self.trainer.loggers:
-            logger.log_hyperparams({"model": describe(self), "data": describe(data)})
+            logger.log_hyperparams({"model": describe(self), "data": describe(self.data)})
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        self.data.serve(self.oracle)  # its training loader gives batches again
+
+    def take_data(self, data: ProblemData) -> None:
+        """Build the model for the data if it is new, and hand the data what it needs."""
+        data.adopt(self.fitted_on["learned"])
+        task, is_new = data.task, not hasattr(self, "task")
+        refuse_other_split(self.fitted_on["split"], data)
+        self.take_task(task)
+        data.serve(self.oracle, getattr(self, "steps_per_epoch", None))
+        if is_new and "train" in data.splits:
+            self.fit_statistics(data)
 
     def _note_training_data(self) -> None:
-        data = self.data
-        split = describe(data.split_identity())
-        self.fitted_on = {"data": describe(data), "split": split, "learned": data.learned}
+        data, described = self.data, describe(self.data)
+        self.fitted_on = {
+            "data": described,
+            "split": describe(data.split_identity()),
+            "learned": data.learned,
+            "files": sorted(
+                {
+                    *(self.fitted_on["files"] or []),
+                    *files_named([self.fitted_on["data"] or {}, described]),
+                }
+            ),
+        }
+
+    def on_setting_changed(self, name: str) -> None:
+        if name in ("backend", "threads", "time_limit") and hasattr(self, "task"):
+            self.take_task(self.task)
 
     def make_oracle(self, problem: Problem) -> Oracle:
         return Oracle(problem, self.backend, self.threads, self.time_limit)
@@ -161,9 +162,15 @@ class Method(LightningModule, Configurable):
         self.oracle = self.make_oracle(task.problem)
         self._solver_seconds = 0.0
 
-    def configure_callbacks(self) -> list[Callback]:
-        trainers.refuse_unsupported(self.trainer)  # the first hook, before any process group
-        return in_place_of_the_default(self.trainer)
+    @contextmanager
+    def deciding_for(self, task: Task) -> Iterator[None]:
+        """Take another task of the same kind for a while, and then be as before."""
+        before = self.task.problem, self.oracle, self._solver_seconds
+        try:
+            self.take_task(task)
+            yield
+        finally:
+            self.task.problem, self.oracle, self._solver_seconds = before
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         with self.ranks.failing_together(), self.full_precision():
@@ -175,8 +182,7 @@ class Method(LightningModule, Configurable):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Columns:
         with self.ranks.failing_together(), self.full_precision():
-            split = "predict" if "predict" in self.data.splits else "test"
-            self._scored.append(self.decided(batch, split))
+            self._scored.append(self.decided(batch, self.data.split_to_decide))
         return self._scored[-1]
 
     def decided(self, batch: Batch, split: str = "predict") -> Columns:
@@ -223,22 +229,14 @@ class Method(LightningModule, Configurable):
 
     def _report(self, split: str) -> None:
         self._gather_results()
+        refuse_nothing_to_decide(self.data, self.sample_results)
         self.scores[split] = summarize(self.sample_results)
         for name, value in self.scores[split].items():
             self.log_figure(f"{split}/{name}", value, prog_bar=name in ("regret", "quality"))
 
-    def on_train_start(self) -> None:
-        saved, self._random_states = self._random_states, []
-        trainers.start_random_streams(self.trainer, saved)
-
     def on_train_epoch_end(self) -> None:
         self.log_figure("solver_seconds", self.oracle.seconds - self._solver_seconds)
         self._solver_seconds = self.oracle.seconds
-
-    def log_figure(self, name: str, value: float, prog_bar: bool = False) -> None:
-        """Log once an epoch, in full precision, the largest of the processes' figures."""
-        figure = torch.tensor(value, dtype=torch.float64)
-        self.log(name, figure, prog_bar=prog_bar, reduce_fx="max", sync_dist=True)
 
     def checkpoint_record(self) -> dict[str, Any]:
         return {
@@ -250,51 +248,41 @@ class Method(LightningModule, Configurable):
             "scores": self.scores,
         }
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        states = trainers.random_states(self.trainer)
-        checkpoint[checkpoints.KEY] = self.checkpoint_record() | {"random": states}
+    def restore_record(self, record: dict[str, Any]) -> None:
+        self.take_task(rebuild(record["task"]))
+        self.fitted_on = {name: record[name] for name in self.fitted_on}
+        self.scores = record["scores"]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        record = checkpoints.record_of(checkpoint)
+        super().on_load_checkpoint(checkpoint)
+        record = checkpoint[checkpoints.KEY]
         self.fitted_on = {name: record[name] for name in self.fitted_on}
-        stage = self._trainer and self.trainer.state.fn
+        stage = self.attached_trainer and self.trainer.state.fn
         if stage:
-            self.data.setup(stage)  # now with what the checkpoint's data learned
-            refuse_other_split(record["split"], self.data)
-            self.take_task(self.data.task)
+            self.take_data(self.data)
         refuse_other_inputs(rebuild(record["task"], problem=self.task.problem), self.task)
         refuse_other_weights(checkpoint["state_dict"], self.state_dict())
         if stage == "fit":
             self._note_training_data()
-            self._random_states = record.get("random", [])
-
-    # After ddp_spawn the launching process gets only the state dict, and has built no model.
-    def teardown(self, stage: str) -> None:
-        if self.ranks.count > 1:  # gloo aborts a process that exits while it is still tidying up
-            self.trainer.strategy.barrier()
-        self._returns_to_launcher = stage == "fit" and trainers.is_spawned(self.trainer)
-
-    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        state = super().state_dict(*args, **kwargs)
-        if self._returns_to_launcher:
-            state[checkpoints.KEY] = self.checkpoint_record()
-        return state
-
-    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
-        if record := state_dict.get(checkpoints.KEY):
-            self.take_task(rebuild(record["task"]))
-            self.fitted_on = {name: record[name] for name in self.fitted_on}
-            self.scores = record["scores"]
-        return super().load_state_dict(state_dict, strict, assign)
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: str | Path, **overrides: Any) -> Self:  # type: ignore[override]
-        """The fitted method, on the CPU. Keywords replace stored settings, such as `backend`."""
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = "cpu", **overrides: Any
+    ) -> Self:
+        """The fitted method that a checkpoint holds.
+
+        Args:
+            checkpoint_path: The file.
+            map_location: The device to put the method on.
+            overrides: These replace stored settings, such as `backend`, or the `problem`.
+        """
+        if not isinstance(map_location, str | int | torch.device | None):
+            raise InputError(f"map_location must be a device, such as 'cpu', not {map_location!r}.")
         checkpoint = checkpoints.read(checkpoint_path)
-        record = checkpoint[checkpoints.KEY]
+        record, overrides = checkpoint[checkpoints.KEY], checkpoints.settings_among(overrides)
         problem = {"problem": overrides.pop("problem")} if "problem" in overrides else {}
         method = checkpoints.rebuild_as(cls, record["model"], overrides)
         method.take_task(rebuild(record["task"], **problem))
         method.on_load_checkpoint(checkpoint)
         method.load_state_dict(checkpoint["state_dict"])
-        return method
+        return method.to(map_location or "cpu")

@@ -1,1 +1,1 @@
-"""Processes, callbacks and checkpoints: every use of Lightning's internals."""
+"""Running a method under a Trainer: callbacks, checkpoints, and scores across processes."""

@@ -1,29 +1,69 @@
-"""The two checkpoints that every run keeps."""
+"""The callbacks of every run: one that prepares it, and the two checkpoints that it keeps."""
 
-import os
+import itertools
+import signal
 from pathlib import Path
 from typing import Any
+from weakref import proxy
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pno_lightning import checkpoint as checkpoints
-from pno_lightning.files import replacing
+from pno_lightning.data.base import widest_float
+from pno_lightning.runtime import selection
+
+
+class Preparation(Callback):
+    """Runs before the user's callbacks."""
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        """Build the model now: weight averaging copies it before the module's own `setup`."""
+        pl_module.take_data(pl_module.data)
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if isinstance(exception, SIGTERMException):  # Lightning's has none, which means success
+            exception.code = 128 + signal.SIGTERM
 
 
 class RunCheckpoint(ModelCheckpoint):
-    """Restores its state only in the folder where it was saved, so it touches no other run."""
+    """Keeps one file, and overwrites none that another run wrote."""
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict["dirpath"] == self.dirpath:
-            super().load_state_dict(state_dict)
+    def free_path(self, trainer: Trainer) -> str:
+        versions = itertools.chain([None], itertools.count(1))
+        paths = (self.format_checkpoint_name({}, ver=version) for version in versions)
+        return next(path for path in paths if not self.file_exists(path, trainer))
+
+    def show_to_loggers(self, trainer: Trainer) -> None:
+        for logger in trainer.loggers if trainer.is_global_zero else ():
+            logger.after_save_checkpoint(proxy(self))
 
 
 class LastCheckpoint(RunCheckpoint):
-    """`last.ckpt`, after every epoch. Lightning's `save_last` skips epochs that don't improve."""
+    """`last.ckpt`, after every epoch.
+
+    Lightning's `save_last` skips epochs that don't improve, and a callback that monitors nothing
+    calls its file the best, as W&B then does.
+    """
 
     def __init__(self, dirpath: Path | None = None) -> None:
-        super().__init__(dirpath, filename="last", save_on_train_epoch_end=True)
+        super().__init__(dirpath, filename="last", save_top_k=0)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.fast_dev_run:
+            self.last_model_path = self.last_model_path or self.free_path(trainer)
+            trainer.save_checkpoint(self.last_model_path, weights_only=False)
+            self.show_to_loggers(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if selection.averages_at_the_end(trainer):
+            self.on_train_epoch_end(trainer, pl_module)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict["dirpath"] == self.dirpath:  # format 1 has the path under the second name
+            self.last_model_path = state_dict["last_model_path"] or state_dict["best_model_path"]
 
 
 class BestCheckpoint(RunCheckpoint):
@@ -31,43 +71,64 @@ class BestCheckpoint(RunCheckpoint):
 
     def __init__(self, dirpath: Path | None = None) -> None:
         super().__init__(dirpath, filename="best", monitor="val/regret")
+        self._earlier: dict[str, Any] | None = None
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if any(trainer.num_val_batches):  # with no validation there is no best
             super().on_train_epoch_end(trainer, pl_module)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """A run resumed into a new folder takes along the best checkpoint so far."""
-        if trainer.ckpt_path is None or self.best_model_path:
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        if trainer.state.fn == "fit":
+            self._earlier = selection.earlier_best(trainer, checkpoint)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict["dirpath"] == self.dirpath:  # or else it would overwrite another run's file
+            super().load_state_dict(state_dict)
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """A resumed run takes along the best checkpoint so far, scored on today's data."""
+        best, self._earlier = self._earlier, None
+        scores = best and selection.validation_scores(pl_module, best["state_dict"])
+        if not best or not scores or trainer.fast_dev_run:
             return
-        earlier = Path(trainer.ckpt_path).with_name("best.ckpt")
-        target = Path(str(self.dirpath)) / "best.ckpt"
-        if not trainer.strategy.broadcast(earlier.is_file() and not target.exists()):
+        self._set_best(trainer, scores)
+        # Today's validation samples have now helped to choose it, so it mustn't be tested on them.
+        best[checkpoints.KEY] |= pl_module.fitted_on | {"scores": {"val": scores}}
+        best["callbacks"][self.state_key] = self.state_dict()
+        trainer.strategy.save_checkpoint(best, self.best_model_path)
+        self.show_to_loggers(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not selection.averages_at_the_end(trainer) or self.best_model_score is None:
             return
-        stored = checkpoints.read(earlier)
-        # An unrelated file of that name, or scores on other data, would be no fair rival.
-        record, current = stored[checkpoints.KEY], pl_module.checkpoint_record()  # type: ignore[operator]
-        state = stored.get("callbacks", {}).get(self.state_key)
-        if state is None or any(record[part] != current[part] for part in ("model", "data")):
-            return
-        if trainer.is_global_zero:
-            with replacing(target) as file:
-                file.write(earlier.read_bytes())
-        self.best_model_path = self.kth_best_model_path = os.fspath(target)
-        self.best_model_score = self.kth_value = state["best_model_score"]
-        self.best_k_models = {self.best_model_path: self.kth_value}
+        if scores := selection.validation_scores(pl_module):
+            pl_module.scores["val"] = scores
+            if scores["regret"] < self.best_model_score:
+                self._set_best(trainer, scores)
+                trainer.save_checkpoint(self.best_model_path, weights_only=False)
+                self.show_to_loggers(trainer)
+
+    def _set_best(self, trainer: Trainer, scores: selection.Scores) -> None:
+        path, device = self.best_model_path or self.free_path(trainer), trainer.strategy.root_device
+        regret = torch.tensor(scores["regret"], dtype=widest_float(device)).to(device)
+        self.best_model_path = self.kth_best_model_path = path
+        self.best_model_score = self.kth_value = self.current_score = regret
+        self.best_k_models = {path: regret}
 
 
 def run_checkpoints(folder: Path | None = None) -> list[Callback]:
     return [BestCheckpoint(folder), LastCheckpoint(folder)]
 
 
-def in_place_of_the_default(trainer: Trainer) -> list[Callback]:
-    """Our two, unless the user has arranged checkpoints or turned them off."""
+def arrange_callbacks(trainer: Trainer) -> list[Callback]:
+    """Put `Preparation` first, and give our two checkpoints unless the user has arranged others."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    if not any(isinstance(callback, Preparation) for callback in callbacks):
+        callbacks.insert(0, Preparation())
     existing = trainer.checkpoint_callbacks
     if not existing or not all(map(_is_default, existing)):
         return []
-    trainer.callbacks.remove(existing[0])  # type: ignore[attr-defined]
+    callbacks.remove(existing[0])
     return run_checkpoints()
 
 

@@ -32,14 +32,16 @@ def refuse_other_inputs(fitted: Task, task: Task) -> None:
             )
 
 
+def weight_shapes(weights: dict[str, Tensor]) -> dict[str, list[int]]:
+    return {name: list(getattr(weight, "shape", [])) for name, weight in weights.items()}
+
+
 def refuse_other_weights(stored: dict[str, Tensor], needed: dict[str, Tensor]) -> None:
-    for name in sorted(stored.keys() | needed.keys()):
-        shapes = [
-            list(getattr(held[name], "shape", [])) if name in held else "absent"
-            for held in (stored, needed)
-        ]
-        if shapes[0] != shapes[1]:
+    there, here = weight_shapes(stored), weight_shapes(needed)
+    for name in sorted(there.keys() | here.keys()):
+        if there.get(name) != here.get(name):
             raise CheckpointError(
-                f"the checkpoint doesn't fit this model: {name} is {shapes[0]} there and "
-                f"{shapes[1]} here. Leave the predictor's settings as they were in training."
+                f"the checkpoint doesn't fit this model: {name} is {there.get(name, 'absent')} "
+                f"there and {here.get(name, 'absent')} here. Leave the predictor's settings as "
+                "they were in training."
             )

@@ -1,13 +1,19 @@
 """From each sample's regret to the figures that are reported."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
-from pno_lightning.data.samples import Columns, naming_samples
+from pno_lightning.data.base import Batches, on_device
+from pno_lightning.data.samples import Batch, Columns, naming_samples
+from pno_lightning.errors import InputError, SampleError
 from pno_lightning.evaluation import score
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
@@ -39,6 +45,58 @@ def summarize(columns: Columns) -> dict[str, float]:
         "relative_regret": relative,
         "quality": 1 - relative,
     } | {name: values.nanmean().item() for name, values in columns.items() if name != "index"}
+
+
+def refuse_nothing_to_decide(data: ProblemData, scored: Columns) -> None:
+    """An optimum of 0 throughout is sound if it takes the right decision, as a newsvendor's."""
+    if scored["optimum"].any() or "train" not in data.splits:
+        return
+    samples = data.solved("train")
+    optima: Any = samples.solutions
+    if (optima == optima[0]).all() or not any(t.any() for _, t in samples.parts(data.task)):
+        raise InputError(
+            "every optimum is 0, and one decision is best for all the training samples, so there "
+            "is nothing to decide. Check whether the model should maximise or minimise, its "
+            "limits, and the signs of the values."
+        )
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Without gradient or dropout, and leaving each layer in the mode that it had."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        for layer, mode in modes:
+            layer.training = mode
+
+
+def pass_over(
+    method: Any, batches: Batches, step: Callable[[Batch, str], Columns], limit: int | None = None
+) -> Columns:
+    """The rows that `step` gives for a split, outside the Trainer's loops."""
+    parts = []
+    try:
+        with evaluating(method), method.full_precision():
+            for batch in islice(batches, limit):
+                with batches.ranks.failing_together():
+                    parts.append(step(on_device(batch, method.device), batches.split))
+    except SampleError as error:
+        batches.data.on_exception(error)
+        raise
+    return gather(parts, batches.ranks)
+
+
+def score_split(method: Any, data: ProblemData, split: str, limit: int | None = None) -> Columns:
+    """Each sample's figures, of at most `limit` batches."""
+    scored = pass_over(
+        method, Batches(data, split, data.eval_batch_size), method.score_batch, limit
+    )
+    refuse_nothing_to_decide(data, scored)
+    return scored
 
 
 def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:

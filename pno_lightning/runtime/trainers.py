@@ -6,13 +6,19 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer, strategies
 from lightning.pytorch.plugins.io import TorchCheckpointIO
-from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.errors import InputError
 from pno_lightning.files import replacing
 from pno_lightning.ranks import Ranks
 
+# Where `pno.fit` and the command line differ from Lightning.
+DEFAULTS: dict[str, Any] = {
+    "max_epochs": 20,
+    "devices": 1,
+    "num_sanity_val_steps": 0,
+    "enable_model_summary": False,
+}
 SUPPORTED = strategies.SingleDeviceStrategy, strategies.DDPStrategy
 # They subclass those, but keep weights or move tensors in ways of their own.
 LOOKALIKES = (
@@ -78,7 +84,3 @@ def start_random_streams(trainer: Trainer, saved: list[list[torch.Tensor]]) -> N
             torch.cuda.set_rng_state(saved[rank][1].cpu(), device)
     elif rank:
         torch.manual_seed(int(torch.randint(2**62, ())) + rank)
-
-
-def is_spawned(trainer: Trainer) -> bool:
-    return isinstance(trainer.strategy.launcher, _MultiProcessingLauncher)

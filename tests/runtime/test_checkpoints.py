@@ -20,7 +20,7 @@ def test_a_checkpoint_alone_rebuilds_model_and_data():
     method = pno.QPTL(np.float64(0.5), predictor=pno.MLP((7, 5), dropout=0.1))
     data = pno.MNISTMatching(2, np.int64(3), concatenated=True, source="digits", noise=9, seed=3)
     last = saved(method, data).with_name("last.ckpt")
-    assert torch.load(last, weights_only=True)[KEY]["format"] == 1
+    assert torch.load(last, weights_only=True)[KEY]["format"] == 2
     twin, twin_data = (
         pno.Method.load_from_checkpoint(last),
         pno.ProblemData.load_from_checkpoint(last),
@@ -114,7 +114,7 @@ def set_predictor(value):
         (lambda path: path.write_bytes(path.read_bytes()[:999]), "cut short"),
         (lambda path: torch.save({"state_dict": {}}, path), "not written by"),
         (lambda path: torch.save({KEY: Payload()}, path), "more than tensors"),
-        (lambda path: edited(path, lambda record: record.update(format=2)), "Upgrade"),
+        (lambda path: edited(path, lambda record: record.update(format=3)), "Upgrade"),
         (
             lambda path: edited(path, lambda r: r["model"].update(class_path="planted.Net")),
             "never imports",
