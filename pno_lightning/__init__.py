@@ -87,7 +87,7 @@ _MODULES = {
         "PairwiseRanking",
         "ListwiseRanking",
     ],
-    "api": ["predict"],
+    "api": ["fit", "evaluate", "predict"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
