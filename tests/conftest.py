@@ -6,14 +6,10 @@ import threading
 import numpy as np
 import pytest
 import torch
-from torchvision.datasets import MNIST
 
 import pno_lightning as pno
-from pno_lightning.data.datasets import icon_files
-from pno_lightning.data.datasets.citations import CORA_FILES
-from pno_lightning.data.datasets.digits import MNIST_FILES
-from pno_lightning.data.datasets.folder import data_folder, raw_folder
-from pno_lightning.data.datasets.planetoid import Planetoid
+from pno_lightning.data.datasets import downloads
+from pno_lightning.data.datasets.downloads import data_folder
 
 # Two test workers inherit this. Idle threads that spin would take each other's cores.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
@@ -26,9 +22,8 @@ def isolated(monkeypatch, tmp_path):
     """Each test has its own folder and seed, and downloads nothing."""
     monkeypatch.setenv("PNO_DATA", str(data_folder().absolute()))
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(MNIST, "mirrors", [])
-    monkeypatch.setattr(Planetoid, "url", str(tmp_path / "no-mirror"))
-    monkeypatch.setattr(icon_files, "HOST", "no-mirror:")
+    nowhere = {name: s._replace(address="no-mirror:") for name, s in downloads.SOURCES.items()}
+    monkeypatch.setattr(downloads, "SOURCES", nowhere)
     torch.manual_seed(0)
 
 
@@ -57,26 +52,37 @@ def solver(request):
 
 
 @pytest.fixture
-def mnist():
-    if not all((raw_folder("MNIST") / name).exists() for name in MNIST_FILES):
-        pytest.skip("MNIST is not in PNO_DATA")
+def need_files():
+    """Skips the test unless PNO_DATA has the files whose names start with these."""
+
+    def need(*starts):
+        for name in downloads.SOURCES:
+            if name.startswith(starts) and not (data_folder() / name).exists():
+                pytest.skip(f"{name} is not in PNO_DATA")
+
+    return need
 
 
 @pytest.fixture
-def cora():
-    if not all((raw_folder("Cora") / name).exists() for name in CORA_FILES):
-        pytest.skip("cora is not in PNO_DATA")
+def mnist(need_files):
+    need_files("MNIST")
 
 
 @pytest.fixture
-def icon():
-    if not all((data_folder() / name).exists() for name in icon_files.SOURCES):
-        pytest.skip("the ICON files are not in PNO_DATA")
+def cora(need_files):
+    pytest.importorskip("pymetis")
+    need_files("Cora")
+
+
+@pytest.fixture
+def icon(need_files):
+    need_files("ICON", "graphs")
 
 
 @pytest.fixture
 def small_cora(monkeypatch):
     """1,100 generated papers in place of cora. Linked papers share words."""
+    pytest.importorskip("pymetis")
     rng = np.random.default_rng(0)
     words = rng.random((1100, 120)) < 0.03
     citing = np.arange(1100).repeat(2)
@@ -86,7 +92,7 @@ def small_cora(monkeypatch):
         words[citing, shared] = words[cited, shared] = True
     links = np.zeros((1100, 1100), bool)
     links[citing, cited] = links[cited, citing] = True
-    monkeypatch.setattr("pno_lightning.data.datasets.cora.download_cora", lambda: None)
+    monkeypatch.setattr("pno_lightning.data.datasets.cora.download", lambda _: None)
     monkeypatch.setattr(
         "pno_lightning.data.datasets.cora.load_cora", lambda: (words.astype("f4"), links)
     )

@@ -20,7 +20,7 @@ from pno_lightning.files import write_result
 from pno_lightning.studies.plan import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
-SLOW_IMPORTS = ["pno_lightning.data.datasets.planetoid", "sklearn.datasets"]
+SLOW_IMPORTS = ["sklearn.datasets"]
 
 
 @dataclass

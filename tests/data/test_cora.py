@@ -1,4 +1,4 @@
-import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -9,8 +9,6 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import pno_lightning as pno
 from pno_lightning.data.datasets.citations import load_cora
-from pno_lightning.data.datasets.folder import raw_folder
-from pno_lightning.data.datasets.planetoid import Planetoid
 from pno_lightning.data.rebalancing import BalancedItems
 from pno_lightning.evaluation.classification import area_under_curve
 
@@ -36,21 +34,23 @@ def test_best_preset_beats_the_thesis_twice_over(cora):
     assert evaluate(fit("-c", ROOT / "configs/best/cora.yaml"))["test/objective"] > 2 * 7.4
 
 
-def test_download(cora, request, monkeypatch):
-    source, expected = raw_folder("Cora"), load_cora()
-    served, address = request.getfixturevalue("server")
-    shutil.copytree(source, served, dirs_exist_ok=True)
-    monkeypatch.setattr(Planetoid, "url", address)
-    assert all(map(np.array_equal, load_cora(), expected))
-    (raw_folder("Cora") / "ind.cora.graph").write_bytes(b"junk")
-    with pytest.raises(pno.DataError, match="damaged"):
+def test_the_published_counts(cora):
+    words, links = load_cora()
+    assert (words.shape, words.sum(), links.sum()) == ((2708, 1433), 49_216, 10_556)
+    # Papers whose words were put in the wrong rows would be no more alike than any others.
+    similarity = cosine_similarity(words[-1000:])
+    assert similarity[links[-1000:, -1000:]].mean() > 2.5 * similarity.mean()
+
+
+def test_failed_download(server):
+    with pytest.raises(pno.DataError, match=r"Cora.raw.ind\.cora\.allx is missing"):
         load_cora()
 
 
-def test_failed_download(server, monkeypatch):
-    monkeypatch.setattr(Planetoid, "url", server[1])
-    with pytest.raises(pno.DataError, match=r"(?s)Cora/raw.*ind\.cora\.allx"):
-        load_cora()
+def test_without_pymetis_cora_says_how_to_get_it(small_cora, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    with pytest.raises(pno.DataError, match="pip install pymetis"):
+        loaded()
 
 
 def test_repartitioning_uses_training_papers_only(small_cora):

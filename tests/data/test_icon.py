@@ -1,4 +1,3 @@
-import hashlib
 from pathlib import Path
 
 import networkx as nx
@@ -145,21 +144,3 @@ def test_cover_predictions_have_a_row_for_each_vertex_and_edge():
     run("predict", "--ckpt_path", folder / "checkpoints/best.ckpt")
     rows = (folder / "decisions.csv").read_text().splitlines()[1:]
     assert [row.endswith(",") for row in rows] == ([False] * 12 + [True] * 15) * 6
-
-
-def test_download_is_checked_and_leaves_nothing_partial(server, monkeypatch):
-    served, address = server
-    monkeypatch.setattr(icon_files, "HOST", address)
-    monkeypatch.setattr(
-        icon_files, "SOURCES", {"ICON/a.dat": ("a", hashlib.sha256(b"good").hexdigest())}
-    )
-    for content in (None, b"bad"):
-        if content:
-            (served / "a").write_bytes(content)
-        with pytest.raises(
-            pno.DataError, match=rf"(?s)ICON/a\.dat is missing.*Save {address}/a there"
-        ):
-            icon_files.fetched("ICON/a.dat")
-        assert not list(Path("data/ICON").glob("*"))
-    (served / "a").write_bytes(b"good")
-    assert icon_files.fetched("ICON/a.dat").read_bytes() == b"good"

@@ -1,13 +1,9 @@
-import gzip
-import hashlib
-import struct
-
 import pytest
 import torch
-from torchvision.datasets import MNIST
 
 import pno_lightning as pno
-from pno_lightning.data.datasets.digits import MNIST_FILES, load_digits
+from pno_lightning.data.datasets.digits import load_digits
+from pno_lightning.data.datasets.downloads import data_folder
 
 
 def digits(kind=pno.MNISTKnapsack, **options):
@@ -113,46 +109,9 @@ def test_the_thesis_counts(mnist):
         assert [len(samples) for samples in data.splits.values()] == counts
 
 
-@pytest.fixture
-def mirror(server, monkeypatch):
-    """Serves a tiny MNIST."""
-    served, address = server
-    resources = []
-    for name in MNIST_FILES:
-        images = struct.pack(">4I", 2051, 10, 2, 2) + bytes(range(40))
-        labels = struct.pack(">2I", 2049, 10) + bytes(range(10))
-        content = gzip.compress(images if "images" in name else labels)
-        (served / f"{name}.gz").write_bytes(content)
-        resources.append((f"{name}.gz", hashlib.md5(content).hexdigest()))
-    monkeypatch.setattr(MNIST, "mirrors", [f"{address}/"])
-    monkeypatch.setattr(MNIST, "resources", resources)
-    return served
-
-
-def test_download(mirror):
+def test_the_files_read_as_in_torchvision(mnist):
+    reader = pytest.importorskip("torchvision.datasets").MNIST
+    parts = [reader(data_folder(), train=train) for train in (True, False)]
     images, labels = load_digits("mnist")
-    assert images[1].tolist() == [[4, 5], [6, 7]]
-    assert labels.tolist() == list(range(10)) * 2
-
-
-@pytest.mark.parametrize("fault", ["missing", "corrupt"])
-def test_failed_download_says_what_to_do_and_that_works(mirror, tmp_path, fault):
-    archives = {path.name: path.read_bytes() for path in mirror.iterdir()}
-    last = mirror / f"{MNIST_FILES[-1]}.gz"
-    last.unlink() if fault == "missing" else last.write_bytes(b"junk")
-    with pytest.raises(pno.DataError, match=r"(?s)MNIST/raw.*ubyte\.gz.*PNO_DATA"):
-        load_digits("mnist")
-    raw = tmp_path / "data" / "MNIST" / "raw"
-    assert not list(raw.iterdir())
-    for name, content in archives.items():
-        (raw / name).write_bytes(content)
-    assert len(load_digits("mnist")[0]) == 20
-
-
-@pytest.mark.parametrize("kept", [0, 10, 30])
-def test_damaged_file(mirror, tmp_path, kept):
-    load_digits("mnist")
-    path = tmp_path / "data" / "MNIST" / "raw" / MNIST_FILES[0]
-    path.write_bytes(path.read_bytes()[:kept])
-    with pytest.raises(pno.DataError, match="damaged"):
-        load_digits("mnist")
+    torch.testing.assert_close(images, torch.cat([part.data for part in parts]), atol=0, rtol=0)
+    torch.testing.assert_close(labels, torch.cat([part.targets for part in parts]))

@@ -1,42 +1,37 @@
 """The cora citation graph, and how it is cut into bipartite graphs."""
 
-from pathlib import Path
+import pickle
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pno_lightning.data.datasets.folder import damaged, fetch, raw_folder
-
-CORA_FILES = [
-    f"ind.cora.{part}" for part in ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
-]
-
-
-def download_cora() -> None:
-    remedy = (
-        f"{', '.join(CORA_FILES)}, from https://github.com/kimiyoung/planetoid/tree/master/data"
-    )
-    fetch("Cora", CORA_FILES, _download, remedy)
-
-
-def _download(scratch: Path) -> None:
-    from pno_lightning.data.datasets.planetoid import Planetoid
-
-    Planetoid(str(scratch), "Cora")
+from pno_lightning.data.datasets.downloads import download, fetched
+from pno_lightning.errors import DataError
 
 
 def load_cora() -> tuple[np.ndarray, np.ndarray]:
     """Each paper's words, `[papers, words]`, and which pairs have a citation either way."""
-    download_cora()
-    from pno_lightning.data.datasets.planetoid import read_planetoid_data
+    download("Cora")
+    first, last, cited = map(_unpickled, ["allx", "tx", "graph"])
+    words = sparse.vstack([first, last]).toarray().astype(np.float32)
+    words[np.loadtxt(fetched("Cora/raw/ind.cora.test.index"), int)] = last.toarray()
+    links = np.zeros((len(words), len(words)), bool)
+    for paper, others in cited.items():
+        links[paper, others] = True
+    return words, links | links.T
 
-    try:
-        graph = read_planetoid_data(str(raw_folder("Cora")), "cora")
-    except Exception as error:  # unpickling raises all kinds
-        raise damaged("Cora", error) from None
-    links = np.zeros((graph.num_nodes, graph.num_nodes), bool)
-    links[tuple(graph.edge_index.numpy())] = True
-    return graph.x.numpy(), links | links.T
+
+class _OldUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        """The files name a module that SciPy is retiring."""
+        return sparse.csr_matrix if name == "csr_matrix" else super().find_class(module, name)
+
+
+def _unpickled(part: str) -> Any:
+    """Safe, since `fetched` has checked that the file is the published one."""
+    with fetched(f"Cora/raw/ind.cora.{part}").open("rb") as file:
+        return _OldUnpickler(file, encoding="latin1").load()
 
 
 def bipartite_graphs(links: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
@@ -47,7 +42,13 @@ def bipartite_graphs(links: np.ndarray, side: int, rng: np.random.Generator) -> 
 
 def _equal_parts(links: np.ndarray, size: int, rng: np.random.Generator) -> list[np.ndarray]:
     """METIS's parts, evened by moving the nodes that are least attached to an overfull one."""
-    import pymetis
+    try:
+        import pymetis
+    except ImportError:
+        raise DataError(
+            "cora's graphs are cut by pymetis, which has no wheel for Windows or for Linux on ARM, "
+            "and is not installed. With a C++ compiler, `pip install pymetis` builds it."
+        ) from None
 
     count = len(links) // size
     order = rng.permutation(len(links))

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data.base import ProblemData
-from pno_lightning.data.datasets.citations import bipartite_graphs, download_cora, load_cora
+from pno_lightning.data.datasets.citations import bipartite_graphs, load_cora
+from pno_lightning.data.datasets.downloads import download
 from pno_lightning.data.samples import Samples
 from pno_lightning.errors import InputError, require_not_negative, require_positive
 from pno_lightning.predictors import Task
@@ -49,7 +50,7 @@ class CoraMatching(ProblemData):
         }
 
     def prepare_data(self) -> None:
-        download_cora()
+        download("Cora")
 
     def labels(self, items: Tensor) -> Tensor:
         return self.links[items[:, :SIDE, None], items[:, None, SIDE:]].flatten(1).float()

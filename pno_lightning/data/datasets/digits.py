@@ -1,20 +1,14 @@
 """Images of handwritten digits."""
 
-from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from pno_lightning.data.datasets.folder import damaged, data_folder, fetch, raw_folder
+from pno_lightning.data.datasets.downloads import download, fetched
 
 Source = Literal["mnist", "digits"]
-
-MNIST_FILES = [
-    f"{part}-{content}-ubyte"
-    for part in ("train", "t10k")
-    for content in ("images-idx3", "labels-idx1")
-]
 
 
 def load_digits(source: Source) -> tuple[Tensor, Tensor]:
@@ -24,29 +18,13 @@ def load_digits(source: Source) -> tuple[Tensor, Tensor]:
 
         bundled = datasets.load_digits()
         return torch.tensor(bundled.images * (255 / 16)).float(), torch.tensor(bundled.target)
-    from torchvision.datasets import MNIST
-
-    download_mnist()
-    try:
-        parts = [MNIST(data_folder(), train=train) for train in (True, False)]
-    except Exception as error:  # torchvision raises all kinds on a damaged file
-        raise damaged("MNIST", error) from None
-    return torch.cat([part.data for part in parts]), torch.cat([part.targets for part in parts])
+    download("MNIST")
+    return _mnist("images-idx3", header=16).view(-1, 28, 28), _mnist("labels-idx1", header=8).long()
 
 
-def download_mnist() -> None:
-    archives = ", ".join(f"{name}.gz" for name in MNIST_FILES)
-    fetch("MNIST", MNIST_FILES, _download, f"{archives}. `--data.source digits` needs no download.")
-
-
-def _download(scratch: Path) -> None:
-    from torchvision.datasets import MNIST
-    from torchvision.datasets.utils import extract_archive
-
-    archives = [raw_folder("MNIST") / f"{name}.gz" for name in MNIST_FILES]
-    if not all(archive.exists() for archive in archives):
-        MNIST(scratch, download=True)
-        return
-    (scratch / "MNIST" / "raw").mkdir(parents=True)
-    for archive in archives:
-        extract_archive(archive, scratch / "MNIST" / "raw")
+def _mnist(content: str, header: int) -> Tensor:
+    """The bytes of the training and the test file, without their headers."""
+    paths = [fetched(f"MNIST/raw/{part}-{content}-ubyte") for part in ("train", "t10k")]
+    return torch.from_numpy(
+        np.concatenate([np.fromfile(p, np.uint8, offset=header) for p in paths])
+    )

@@ -1,32 +1,9 @@
-"""The ICON electricity prices, and the other files of Hu et al.'s experiments."""
-
-from pathlib import Path
-from textwrap import shorten
+"""The ICON electricity prices."""
 
 import numpy as np
 
-from pno_lightning.data.datasets.folder import data_folder
-from pno_lightning.errors import DataError
+from pno_lightning.data.datasets.downloads import fetched
 
-HOST = "https://raw.githubusercontent.com"
-SOURCES = {
-    "ICON/prices2013.dat": (
-        "JayMan91/aaai_predit_then_optimize/abf44ad0769d7d16040dd890008722c90cc20406/prices2013.dat",
-        "c8086b6b026c1edce01bea265392e42ce46245e9f7f5e88d871232e8c6176faf",
-    ),
-    "ICON/Data.npz": (
-        "PredOpt/predopt-benchmarks/1a8e048c5aa640f73a05e29878b8e1e8f6f73610/Knapsack/Trainer/Data.npz",
-        "7b512a53d6568af4a5c9b4d600086dc7acf49903d67bd434a05ce55bd828e07e",
-    ),
-    "graphs/Geant2012.graphml": (
-        "mroughan/InternetTopologyZoo/a725bbc4763bf1d0eaea64089ba00c2fe9427fe3/graphml/Geant2012.graphml",
-        "8487b2fb091d53f1317035162df0d8ef436c9e1d10727e26865b0ecd89d4786e",
-    ),
-    "graphs/graph_USA_100.txt": (
-        "Elizabethxyhu/NeurIPS_BranchAndLearn/23484818a5bc68d37575004e8715aa9df787f6fb/MCFP_BAL/data/graph_USA_100.txt",
-        "97103bc1ff521fe4b76f8aceecffbe6a2657f8567bed2ca01bec0bce8a0bfd58",
-    ),
-}
 FEATURES = [
     "HolidayFlag",
     "DayOfWeek",
@@ -38,22 +15,6 @@ FEATURES = [
     "CO2Intensity",
 ]
 HALF_HOURS = 48
-
-
-def fetched(name: str) -> Path:
-    """The file, checked against its SHA-256, and downloaded atomically if need be."""
-    import pooch
-
-    path, (address, digest) = data_folder() / name, SOURCES[name]
-    try:
-        pooch.retrieve(f"{HOST}/{address}", digest, path.name, path.parent)
-    except (OSError, ValueError) as error:
-        state = "has the wrong checksum" if path.exists() else "is missing"
-        raise DataError(
-            f"{path} {state}, and couldn't be fetched ({shorten(repr(error), 200)}).\n"
-            f"Save {HOST}/{address} there, or set PNO_DATA to a folder that has {name}."
-        ) from None
-    return path
 
 
 def load_prices() -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pno_lightning.data.datasets.icon_files import fetched
+from pno_lightning.data.datasets.downloads import fetched
 from pno_lightning.errors import InputError, require_choice
 
 SNDLIB = ("abilene", "pdh", "polska")
