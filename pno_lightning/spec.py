@@ -1,5 +1,6 @@
 """Objects as plain data, `{class_path, init_args}`, and back again without importing anything."""
 
+import contextlib
 import functools
 import importlib
 import inspect
@@ -11,12 +12,15 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
+
 import pno_lightning
 from pno_lightning.errors import CheckpointError
 
 Spec = dict[str, Any]
 
 UNSAVED = "unsaved_object"
+SNAPSHOT_SIZE = 10**6  # a larger array is a data set, which no checkpoint stores
 
 
 class Configurable:
@@ -27,7 +31,7 @@ class Configurable:
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         # Past nn.Module's __setattr__, which isn't ready before __init__.
-        self.__dict__["_constructed_with"] = args, kwargs
+        self.__dict__["_constructed_with"] = _snapshot(args), _snapshot(kwargs)
         return self
 
     def remember(self, **resolved: Any) -> None:
@@ -42,17 +46,31 @@ class Configurable:
         return _class_of(self)(**_arguments(self) | changed)
 
 
+def _snapshot(value: Any) -> Any:
+    """A copy of lists and small arrays, which their owner may change after they have been used."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.size <= SNAPSHOT_SIZE:
+        return value.copy()
+    return value
+
+
 class Adjustable(Configurable):
     """Also remembers a setting that is assigned later, as `lr_find` assigns `learning_rate`.
 
     That holds for each attribute that the constructor sets to its argument of the same name.
     """
 
+    assigned_settings: Mapping[str, Any] = {}
+
     def __setattr__(self, name: str, value: Any) -> None:
         changed = name in _argument_names(type(self)) and self._holds_argument(name)
         super().__setattr__(name, value)
         if changed:
             self.remember(**{name: value})
+            self.__dict__["assigned_settings"] = {**self.assigned_settings, name: value}
             self.on_setting_changed(name)
 
     def on_setting_changed(self, name: str) -> None:
@@ -100,15 +118,17 @@ def _class_of(instance: object) -> type:
 
 def describe(value: Any) -> Any:
     """`value` as plain data. What can't be described is marked, and must be given on loading."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
     if isinstance(value, Configurable):
         return {
             "class_path": class_path(_class_of(value)),
             "init_args": describe(_arguments(value)),
         }
+    if factory := _as_factory(value):
+        return {"class_path": class_path(factory.func), "init_args": describe(factory.keywords)}
     if hasattr(value, "tolist"):
         return value.tolist()
-    if value is None or type(value) in (bool, int, float, str):
-        return value
     if isinstance(value, os.PathLike):
         return str(Path(value).absolute())
     if isinstance(value, Mapping):
@@ -132,7 +152,33 @@ def rebuild(value: Any, **overrides: Any) -> Any:
     if "class_path" not in value:
         return {key: rebuild(item) for key, item in value.items()}
     stored = {key: item for key, item in value["init_args"].items() if key not in overrides}
-    return find_class(value["class_path"])(**rebuild(stored), **overrides)
+    cls = find_class(value["class_path"])
+    make = functools.partial(cls, **rebuild(stored), **overrides)
+    return make if issubclass(cls, factory_classes()) else make()
+
+
+def factory_classes() -> tuple[type, ...]:
+    """Classes that are given without their first argument, as themselves or as a `partial`."""
+    from torch import optim
+
+    return optim.Optimizer, optim.lr_scheduler.LRScheduler
+
+
+def _as_factory(value: Any) -> Any:
+    factory = functools.partial(value) if isinstance(value, type) else value
+    if not isinstance(factory, functools.partial) or factory.args:
+        return None
+    is_known = isinstance(factory.func, type) and issubclass(factory.func, factory_classes())
+    return factory if is_known else None
+
+
+def non_defaults(cls: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name not in parameters or describe(value) != describe(parameters[name].default)
+    }
 
 
 def class_path(cls: type) -> str:
@@ -148,7 +194,8 @@ def find_class(path: str) -> type:
     if package == "pno_lightning" and name in pno_lightning.__all__:
         getattr(pno_lightning, name)
     # The newest definition wins, as when a notebook cell is run again.
-    for cls in reversed(list(subclasses(Configurable))):
+    known = [cls for base in (*factory_classes(), Configurable) for cls in subclasses(base)]
+    for cls in reversed(known):
         if class_path(cls) == path:
             return cls
     raise CheckpointError(
@@ -157,7 +204,7 @@ def find_class(path: str) -> type:
     )
 
 
-def vetted(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = False) -> Any:
+def safe_to_parse(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = False) -> Any:
     """`value` for a config parser, which imports the names it meets, with no strange one in it.
 
     Classes and functions that the user vouches for through `is_trusted` may be imported.
@@ -165,14 +212,14 @@ def vetted(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = Fal
     if isinstance(value, str) and (not takes_text or "class_path" in value):
         raise CheckpointError(f"the checkpoint has the text {value!r} where none belongs.")
     if isinstance(value, list):
-        return [vetted(item, is_trusted, takes_text) for item in value]
+        return [safe_to_parse(item, is_trusted, takes_text) for item in value]
     if not isinstance(value, dict):
         return value
     if UNSAVED in value and is_trusted(str(value.get("path"))):
         return value["path"]
     _refuse_unsaved(value)
     if "class_path" not in value:
-        return {key: vetted(item, is_trusted, takes_text) for key, item in value.items()}
+        return {key: safe_to_parse(item, is_trusted, takes_text) for key, item in value.items()}
     path = value["class_path"]
     if is_trusted(path):
         importlib.import_module(path.rpartition(".")[0])
@@ -180,7 +227,7 @@ def vetted(value: Any, is_trusted: Callable[[str], bool], takes_text: bool = Fal
     if set(value) != {"class_path", "init_args"}:
         raise CheckpointError(f"the checkpoint's entry for {path} is malformed.")
     arguments = {
-        name: vetted(item, is_trusted, _admits_text(_annotation(cls, name)))
+        name: safe_to_parse(item, is_trusted, _admits_text(_annotation(cls, name)))
         for name, item in value["init_args"].items()
     }
     return {"class_path": path, "init_args": arguments}
@@ -240,7 +287,8 @@ def _annotation(cls: type, name: str) -> Any:
     for owner in cls.__mro__:
         constructor = owner.__dict__.get("__init__")
         if inspect.isfunction(constructor) and name in inspect.signature(constructor).parameters:
-            return typing.get_type_hints(constructor).get(name, Any)
+            with contextlib.suppress(NameError):  # a type that is imported only for type checkers
+                return typing.get_type_hints(constructor).get(name, Any)
     return None
 
 

@@ -3,7 +3,7 @@ program: pno
 method: bayes
 run_cap: 30
 metric:
-  name: val/regret
+  name: val/best_regret
   goal: minimize
 parameters:
   model.gamma: {distribution: log_uniform_values, min: 0.01, max: 10}

@@ -1,21 +1,59 @@
-"""The `pno` command."""
+"""The `pno` command. Nothing heavy is imported until a command needs it."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from pno_lightning.errors import NOT_APPLICABLE, NotApplicableError, PnoError
+from pno_lightning.errors import NOT_APPLICABLE, NotApplicableError, PnoError, suggest
+
+COMMANDS = {
+    "fit": "Train a method on your data, in a new run folder.",
+    "validate": "Score a trained method's decisions on the validation split.",
+    "test": "Score a trained method's decisions on the test split.",
+    "predict": "Write a trained method's decisions for new data.",
+    "study": "Compare methods over data sets and seeds, in tables and plots.",
+}
+HELP = """\
+usage: pno COMMAND [options]
+
+Predict-and-optimize: learn the unknown numbers of an optimisation problem, so
+that the decisions made on them are good.
+
+commands:
+{commands}
+
+To try it, with nothing to download:
+  pno fit --data MNISTKnapsack --data.source digits --model SPOPlus --then_test true
+
+`pno COMMAND --help` lists a command's options. `pno fit --model.help SPOPlus` and
+`pno fit --data.help Table` list those of a method and of a kind of data."""
+# torch and the solvers' libraries raise their own errors where Python would raise MemoryError.
+OUT_OF_MEMORY = (
+    r"(?i)out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|MemoryError"
+    r"|storage size calculation overflowed"
+)
 
 
 def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
+    for stream in (sys.stdout, sys.stderr):  # a Windows code page has no γ
+        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+            stream.reconfigure(errors="backslashreplace")
+    if not args or args[0] in ("-h", "--help"):
+        commands = "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items())
+        print(HELP.format(commands=commands))
+        raise SystemExit(0 if args else 2)
+    if args[0] not in COMMANDS:
+        print(f"pno: error: no command {args[0]!r}. {suggest(args[0], COMMANDS)}", file=sys.stderr)
+        raise SystemExit(2)
     # As under `python -m`, a class path may name a file in the current folder.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     with short_errors():
-        if args[:1] == ["study"]:
+        if args[0] == "study":
             from pno_lightning.cli.study import study
 
             study(args[1:])
@@ -31,9 +69,21 @@ def short_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        # A spawned process sends its error back as the text of a traceback.
-        sent = re.search(r"^pno_lightning\.errors\.\w+: (.*)", str(error), re.MULTILINE | re.DOTALL)
-        if not (sent or isinstance(error, PnoError)):
+        if (message := _message(error)) is None:
             raise
-        print(f"pno: error: {sent[1].strip() if sent else error}", file=sys.stderr)
+        print(f"pno: error: {message}", file=sys.stderr)
         raise SystemExit(NOT_APPLICABLE if isinstance(error, NotApplicableError) else 1) from None
+
+
+def _message(error: Exception) -> str | None:
+    if isinstance(error, PnoError):
+        return str(error)
+    # A spawned process sends its error back as the text of a traceback.
+    if sent := re.search(r"^pno_lightning\.errors\.\w+: (.*)", str(error), re.M | re.S):
+        return sent[1].strip()
+    if isinstance(error, MemoryError) or re.search(OUT_OF_MEMORY, str(error)):
+        return (
+            "out of memory. Lower data.batch_size or data.eval_batch_size, or use a smaller "
+            "network, fewer draws or less data."
+        )
+    return None

@@ -1,21 +1,26 @@
 """Reading the command line: a checkpoint's settings as defaults, and short errors."""
 
-import argparse
 import contextlib
 import difflib
 import inspect
+import os
 import re
 import sys
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
+from jsonargparse import get_loader
 from lightning.pytorch.cli import LightningArgumentParser
 
 import pno_lightning
 from pno_lightning.checkpoint import read_record
-from pno_lightning.spec import Configurable, subclasses, vetted
+from pno_lightning.cli.stand_ins import StandIns
+from pno_lightning.spec import Configurable, safe_to_parse, subclasses
+from pno_lightning.yaml_text import as_yaml, refuse_deep
 
+CONFIG = "-c", "--config"
 BOILERPLATE = "Does not validate|Subtypes:|Errors:|Given value|Expected a (<class 'None|path but)"
 REWORDING = {
     r'Parser key "([\w.]+)":': r"\1:",
@@ -23,28 +28,63 @@ REWORDING = {
     r"Expected a dot import path string: (\w+)": r"no class \1; give your own as module.Class",
     r"typing\.Literal": "choice from ",
     r"<class '([\w.]+)'>": r"\1",
-    r"(test|validate|predict)\.ckpt_path.*": "--ckpt_path",
-    r"\bfit\.(model|data)\b": r"--\1",
+    r"(arguments are required: )(\w)": r"\1--\2",
+    r"(required: )(?:--)?[\w, ]*ckpt_path.*": r"\1--ckpt_path",
 }
 
 
-def with_checkpoint_defaults(args: list[str]) -> list[str]:
-    """`args` behind the settings that `--ckpt_path` was trained with, so that `args` win."""
-    peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    peek.add_argument("--ckpt_path")
-    peek.add_argument("-c", "--config", action="append", default=[])
-    given = peek.parse_known_args(args[1:])[0]
-    configs = [_read_config(name) for name in given.config]
-    paths = [given.ckpt_path, *(config.get("ckpt_path") for config in reversed(configs))]
-    path = next(filter(None, paths), None)
-    if path is None:
-        return args
-    record = read_record(path)
-    named = set(re.findall(r"[\w.]+", " ".join([*args, *map(str, configs)])))
-    stored = vetted({"model": record["model"], "data": record["data"]}, named.__contains__)
-    if args[0] == "fit":
-        stored["trainer"] = plain_settings(record["trainer"])
-    return [args[0], "--config", yaml.safe_dump(stored, sort_keys=False), *args[1:]]
+class Sources:
+    """Where a command's settings come from: a checkpoint, then configs and options, which win.
+
+    Attributes:
+        args: All of them, as arguments for the parser.
+        files: The files that they name.
+    """
+
+    def __init__(self, given: list[str], resumes: bool) -> None:
+        args = [part for arg in given for part in _split_option(arg)]
+        self.files = [Path(arg) for arg in args if os.path.isfile(arg)]  # noqa: PTH113 (any text)
+        for arg in args:
+            refuse_deep(arg, f"the option {arg[:20]}...")
+        for path in self.files:
+            if path.suffix.lower() in (".yaml", ".yml", ".json"):
+                refuse_deep(path.read_bytes(), str(path))
+        options = list(enumerate(pairwise(args), start=1))
+        configs = {at: _read_config(name) for at, (key, name) in options if key in CONFIG}
+        words = set(re.findall(r"\w+", " ".join(a for a in args if a.startswith("--"))))
+        self.stand_ins = StandIns(words)
+        prints = any(arg.startswith("--print_config") for arg in args)
+        shortened = (lambda config: config) if prints else self.stand_ins.shortened
+
+        paths = [config.get("ckpt_path") for config in configs.values()]
+        paths += [path for _, (key, path) in options if key == "--ckpt_path"]
+        first = []
+        if path := next(filter(None, reversed(paths)), None):
+            named = set(re.findall(r"[\w.]+", " ".join([*args, *map(str, configs.values())])))
+            stored = _stored_settings(read_record(str(path)), named, resumes)
+            first = ["--config", as_yaml(shortened(stored))]
+        for at, config in configs.items():
+            # As text it would lose its folder, which the names of other configs are relative to.
+            if (
+                not re.search(r"\.(ya?ml|json)'", str(config))
+                and (short := shortened(config)) != config
+            ):
+                args[at] = as_yaml(short)
+        self.args = [*first, *_joined_as_given(given, args)]
+
+
+def _split_option(arg: str) -> list[str]:
+    return arg.split("=", 1) if arg.startswith("-") else [arg]
+
+
+def _joined_as_given(given: list[str], parts: list[str]) -> list[str]:
+    remaining = iter(parts)
+    return ["=".join(islice(remaining, len(_split_option(arg)))) for arg in given]
+
+
+def _stored_settings(record: dict[str, Any], named: set[str], resumes: bool) -> dict[str, Any]:
+    stored = safe_to_parse({"model": record["model"], "data": record["data"]}, named.__contains__)
+    return stored | ({"trainer": plain_settings(record["trainer"])} if resumes else {})
 
 
 def plain_settings(trainer: dict[str, Any]) -> dict[str, Any]:
@@ -58,8 +98,13 @@ def plain_settings(trainer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read_config(name: str) -> dict[str, Any]:
-    with contextlib.suppress(OSError, ValueError, yaml.YAMLError):  # the real parser will say why
-        config = yaml.safe_load(Path(name).read_bytes())
+    try:
+        text = Path(name).read_text(encoding="utf-8")
+    except (OSError, ValueError):  # the parser will say why, as it will of bad YAML
+        return {}
+    refuse_deep(text, name)
+    with contextlib.suppress(ValueError, yaml.YAMLError):
+        config = get_loader("yaml")(text)
         return config if isinstance(config, dict) else {}
     return {}
 
@@ -79,18 +124,13 @@ class Parser(LightningArgumentParser):
 
     def _hint(self, message: str) -> str:
         names = {*pno_lightning.__all__, *_setting_names()}
-        actions = [action for parser in self._parsers() for action in parser._actions]
-        names.update(action.dest.rpartition(".")[2] for action in actions)
+        names.update(action.dest.rpartition(".")[2] for action in self._actions)
         pattern = r"(?:arguments: |[Oo]ption '|[Kk]ey '|import path string: )-*([\w.]+)"
         for found in reversed(re.findall(pattern, message)):
             word = found.rpartition(".")[2]
             if word not in names and (near := difflib.get_close_matches(word, names, n=1)):
                 return f"\nDid you mean {near[0]}?"
         return ""
-
-    def _parsers(self) -> list[Any]:
-        commands = self._subcommands_action
-        return [self, *(commands._name_parser_map.values() if commands else [])]
 
 
 def _shortened(message: str) -> str:

@@ -1,45 +1,60 @@
 """What a command prints and writes at its end."""
 
 import json
-import logging
 import math
-import warnings
+import pkgutil
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 
 from pno_lightning.checkpoint import read_record
-from pno_lightning.files import write_result
+from pno_lightning.cli import tracking
+from pno_lightning.files import replacing, write_result
+from pno_lightning.runtime.console import quieten
 from pno_lightning.runtime.scores import random_scores
+from pno_lightning.spec import describe, factory_classes, non_defaults
+from pno_lightning.yaml_text import as_yaml
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
-# Lightning's advice that doesn't apply here: batches are cut by indexing, figures are logged once
-# an epoch, and the run's folder and callbacks are arranged on purpose.
-NOISE = (
-    ".*does not have many workers|.*smaller than the logging interval"
-    "|.*Experiment logs directory|.*Checkpoint directory|.*LeafSpec"
-)
 
 
-def quieten() -> None:
-    warnings.filterwarnings("ignore", NOISE)
-    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+def write_config(folder: Path, config: dict[str, Any]) -> Path:
+    with replacing(folder / "config.yaml") as file:
+        file.write(as_yaml(config).encode())
+    return folder / "config.yaml"
+
+
+def without_unused_defaults(config: dict[str, Any]) -> dict[str, Any]:
+    """The parser writes out an optimiser's own default `lr`, where the method's rate is used."""
+    for setting in config["model"].get("init_args", {}).values():
+        if isinstance(setting, dict) and "class_path" in setting:
+            cls = pkgutil.resolve_name(setting["class_path"])
+            if issubclass(cls, factory_classes()):
+                setting["init_args"] = non_defaults(cls, setting.get("init_args", {}))
+    return config
 
 
 class Reporter(Callback):
     """Reports from inside the run, since under `ddp_spawn` the launching process has no data."""
 
     output: Path
-    origin: dict[str, Any]
+    checkpoint: str | None
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+        self.folder, self.config = folder, config
+        self._noted: set[str] = set()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         quieten()  # this is a spawned process's first chance
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        """A callback, such as a `LearningRateFinder`, may have changed a setting by now."""
+        for part, owner in {"model": pl_module, "data": pl_module.data}.items():
+            if owner.assigned_settings and trainer.is_global_zero:
+                self.config[part]["init_args"] |= describe(owner.assigned_settings)
+                write_config(self.folder, self.config)
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         best = self.folder / "checkpoints" / "best.ckpt"
@@ -47,6 +62,8 @@ class Reporter(Callback):
         scores = (read_record(best)["scores"] if found else pl_module.scores).get("val")
         if scores := trainer.strategy.broadcast(scores):
             _show(pl_module, "val", scores, f"Validation, {'best' if found else 'last'} epoch")
+            tracking.note_best(trainer.loggers, scores)
+        self._show_notes(pl_module)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn == "validate":
@@ -60,16 +77,30 @@ class Reporter(Callback):
             pl_module.data.write_decisions(self.output, pl_module.sample_results)
             count = len(pl_module.sample_results["index"])
             print(f"Wrote the decisions for {count:,} problem-samples to {self.output}")
+        self._show_notes(pl_module)
 
     def _write(self, method: Any, split: str, title: str) -> None:
         random = _show(method, split, method.scores[split], title)
         if method.trainer.is_global_zero:
-            regrets = {"regrets": method.sample_results["regret"].tolist()}
-            write_scores(self.output, split, method.scores[split], random, self.origin | regrets)
+            origin = {"checkpoint": self.checkpoint, "data": self.config["data"]}
+            if "regret" in method.sample_results:
+                origin["regrets"] = method.sample_results["regret"].tolist()
+            write_scores(self.output, split, method.scores[split], random, origin)
             print(f"Wrote {self.output}")
+        self._show_notes(method)
+
+    def _show_notes(self, method: Any) -> None:
+        for note in method.data.notes() if method.trainer.is_global_zero else ():
+            if note not in self._noted:
+                self._noted.add(note)
+                print(note)
 
 
 def _show(method: Any, split: str, scores: dict[str, float], title: str) -> dict[str, float]:
+    if "regret" not in scores:  # without true values there is only the distance between decisions
+        if method.trainer.is_global_zero:
+            print(f"\n{title}: decision error {scores['decision_error']:.4f}\n")
+        return {}
     random = random_scores(method.data, split, method.oracle)
     if method.trainer.is_global_zero:
         print("\n" + summary(title, type(method).__name__, scores, random) + "\n")
@@ -94,6 +125,6 @@ def write_scores(
     origin: dict[str, Any],
 ) -> None:
     figures = {f"{split}/{name}": value for name, value in scores.items()}
-    figures |= {f"random/{name}": random[name] for name in SHOWN}
+    figures |= {f"random/{name}": random[name] for name in SHOWN if random}
     defined = {name: None if math.isnan(value) else value for name, value in figures.items()}
     write_result(path, json.dumps(defined | origin, indent=2) + "\n")

@@ -54,6 +54,13 @@ def start_wandb(loggers: list[Logger], config: dict[str, Any]) -> None:
                 ) from None
 
 
+def note_best(loggers: list[Logger], scores: dict[str, float]) -> None:
+    """A sweep ranks runs by a metric's last value, which for `val/regret` is the last epoch's."""
+    for logger in loggers:
+        if isinstance(logger, WandbLogger) and "regret" in scores:
+            logger.log_metrics({"val/best_regret": scores["regret"]})
+
+
 def finish_wandb(loggers: list[Logger], failed: bool) -> None:
     """Without this, the next run in the process would carry on the same W&B run."""
     if any(isinstance(logger, WandbLogger) for logger in loggers):

@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data.base import widest_float
 from pno_lightning.runtime import selection
+from pno_lightning.runtime.scores import criterion
 
 
 class Preparation(Callback):
@@ -73,6 +74,11 @@ class BestCheckpoint(RunCheckpoint):
         super().__init__(dirpath, filename="best", monitor="val/regret")
         self._earlier: dict[str, Any] | None = None
 
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        self._criterion = criterion(pl_module.data.task)
+        self.monitor = f"val/{self._criterion}"
+        super().setup(trainer, pl_module, stage)
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if any(trainer.num_val_batches):  # with no validation there is no best
             super().on_train_epoch_end(trainer, pl_module)
@@ -103,14 +109,14 @@ class BestCheckpoint(RunCheckpoint):
             return
         if scores := selection.validation_scores(pl_module):
             pl_module.scores["val"] = scores
-            if scores["regret"] < self.best_model_score:
+            if scores[self._criterion] < self.best_model_score:
                 self._set_best(trainer, scores)
                 trainer.save_checkpoint(self.best_model_path, weights_only=False)
                 self.show_to_loggers(trainer)
 
     def _set_best(self, trainer: Trainer, scores: selection.Scores) -> None:
         path, device = self.best_model_path or self.free_path(trainer), trainer.strategy.root_device
-        regret = torch.tensor(scores["regret"], dtype=widest_float(device)).to(device)
+        regret = torch.tensor(scores[self._criterion], dtype=widest_float(device)).to(device)
         self.best_model_path = self.kth_best_model_path = path
         self.best_model_score = self.kth_value = self.current_score = regret
         self.best_k_models = {path: regret}

@@ -38,18 +38,22 @@ def score_decisions(
 
 
 def summarize(columns: Columns) -> dict[str, float]:
-    regret, optimum = columns["regret"], columns["optimum"]
-    scale = optimum.abs().sum().item()
-    relative = regret.sum().item() / scale if scale else math.nan
-    return {
-        "relative_regret": relative,
-        "quality": 1 - relative,
-    } | {name: values.nanmean().item() for name, values in columns.items() if name != "index"}
+    means = {name: values.nanmean().item() for name, values in columns.items() if name != "index"}
+    if "regret" not in columns:  # observed decisions, with no true values
+        return means
+    scale = columns["optimum"].abs().sum().item()
+    relative = columns["regret"].sum().item() / scale if scale else math.nan
+    return {"relative_regret": relative, "quality": 1 - relative} | means
+
+
+def criterion(task: Task) -> str:
+    """The score that the best epoch has least of."""
+    return "regret" if getattr(task, "has_truth", True) else "decision_error"
 
 
 def refuse_nothing_to_decide(data: ProblemData, scored: Columns) -> None:
     """An optimum of 0 throughout is sound if it takes the right decision, as a newsvendor's."""
-    if scored["optimum"].any() or "train" not in data.splits:
+    if "optimum" not in scored or scored["optimum"].any() or "train" not in data.splits:
         return
     samples = data.solved("train")
     optima: Any = samples.solutions

@@ -13,7 +13,7 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.runtime.compatibility import weight_shapes
-from pno_lightning.runtime.scores import score_split, summarize
+from pno_lightning.runtime.scores import criterion, score_split, summarize
 
 Scores = dict[str, float]
 
@@ -71,8 +71,12 @@ class BestWeights(Callback):
         self._resumed: list[dict[str, Any]] = []
 
     def _offer(self, scores: Scores | None, weights: dict[str, Any]) -> None:
-        if scores and (self._best is None or scores["regret"] < self._best[0]["regret"]):
+        name = self._criterion
+        if scores and (self._best is None or scores[name] < self._best[0][name]):
             self._best = scores, weights
+
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        self._criterion = criterion(pl_module.data.task)
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
         if trainer.state.fn == "fit":

@@ -120,4 +120,7 @@ def test_wheel_runs_outside_the_checkout(tmp_path):
     result = python("-c", script, "fit", *SPO, PYTHONPATH=str(tmp_path / "site"))
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith(str(tmp_path / "site"))
-    assert "Epoch 1" in result.stdout  # the progress bar
+    lines = [line for line in result.stdout.splitlines() if "Epoch" in line]
+    assert [line[:8] for line in lines] == ["Epoch 0:", "Epoch 1:"]
+    assert all("train/loss" in line and "val/regret" in line for line in lines)
+    assert "Tip" not in result.stderr and "Warning" not in result.stderr
