@@ -88,6 +88,7 @@ _MODULES = {
         "ListwiseRanking",
     ],
     "api": ["fit", "evaluate", "predict"],
+    "checks": ["check_method"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
@@ -95,6 +96,7 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from pno_lightning.api import *  # noqa: F403
+    from pno_lightning.checks import *  # noqa: F403
     from pno_lightning.data import *  # noqa: F403
     from pno_lightning.errors import *  # noqa: F403
     from pno_lightning.evaluation import *  # noqa: F403

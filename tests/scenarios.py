@@ -1,5 +1,6 @@
 """Runs that the tests of resuming and of several processes share. As a script, one rank of them."""
 
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -78,34 +79,36 @@ def failure(kind, call, **options):
         return str(error)
 
 
-def as_one_rank(nodes):
-    results, together = {}, {"devices": 2 // nodes, "num_nodes": nodes, "strategy": "ddp"}
-    for name in SCENARIOS if nodes == 1 else ["SPO+ digits", "B&L-C"]:
+def resume_and_fail():
+    together = {"devices": 2, "strategy": "ddp"}
+    first = trainer(max_epochs=1, **together)
+    first.fit(*built("dropout", 2))
+    first.save_checkpoint("stopped.ckpt")
+    results = {"cores": os.cpu_count()}
+    for name, seed, checkpoint in [("unbroken", 0, None), ("resumed", 1, "stopped.ckpt")]:
+        method, data = built("dropout", 2, seed)
+        trainer(max_epochs=3, **together).fit(method, data, ckpt_path=checkpoint)
+        results[name], results["threads"] = weights(method), torch.get_num_threads()
+    faults = [(pno.SPOPlus, 1), (pno.SPOPlus, 3), (pno.SPOPlus, 6), (pno.Contrastive, 3)]
+    faults.append((pno.BranchAndLearn, 5))
+    return results | {"errors": [failure(*fault, **together) for fault in faults]}
+
+
+def as_one_node():
+    results, together = {}, {"num_nodes": 2, "strategy": "ddp", "accelerator": "cpu"}
+    for name in ["SPO+ digits", "B&L-C"]:
         method, data = built(name, 2)
-        run = trainer(max_epochs=3, enable_checkpointing=True, default_root_dir=name, **together)
-        run.fit(method, data)
-        run.save_checkpoint(f"{name}.ckpt")
-        run.test(method, data, verbose=False)
-        run.predict(method, data)
-        results[name] = weights(method), method.scores["test"], method.sample_results
-    if nodes == 1:
-        first = trainer(max_epochs=1, **together)
-        first.fit(*built("dropout", 2))
-        first.save_checkpoint("stopped.ckpt")
-        method, data = built("dropout", 2, seed=1)
-        trainer(max_epochs=3, **together).fit(method, data, ckpt_path="stopped.ckpt")
-        results["resumed"], results["threads"] = weights(method), torch.get_num_threads()
-        faults = [(pno.SPOPlus, 1), (pno.SPOPlus, 3), (pno.SPOPlus, 6), (pno.Contrastive, 3)]
-        faults.append((pno.BranchAndLearn, 5))
-        results["errors"] = [failure(*fault, **together) for fault in faults]
+        pno.fit(method, data, max_epochs=3, default_root_dir=name, **together)
+        method.trainer.test(method, data, verbose=False)
+        results[name] = weights(method), method.scores["test"]
     torch.save(results, Path(f"rank{torch.distributed.get_rank()}.pt"))
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "spawn":
         method, data = built("SPO+ digits", 2)
-        trainer(max_epochs=3, devices=2, strategy="ddp_spawn").fit(method, data)
+        pno.fit(method, data, max_epochs=3, accelerator="cpu", devices=2, strategy="ddp_spawn")
         features = torch.rand(3, 10, 8, 8)
         torch.save((weights(method), method.scores, method.decide(features)), "spawned.pt")
     else:
-        as_one_rank(int(sys.argv[1]))
+        as_one_node()

@@ -196,6 +196,12 @@ def on_device(batch: Batch, device: torch.device, training: bool = False) -> Bat
     return moved if training else moved._replace(true=batch.true, solution=batch.solution)
 
 
+def on_cpu(batch: Batch) -> Batch:
+    """The batch with all that a decision is made and scored on back on the CPU."""
+    known = {name: value.cpu() for name, value in batch.known.items()}
+    return batch._replace(true=batch.true.cpu(), solution=batch.solution.cpu(), known=known)
+
+
 class Batches:
     """One pass over a split, of which each process takes its share."""
 

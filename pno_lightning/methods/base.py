@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
+from pno_lightning.data.base import on_cpu
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
     InputError,
@@ -194,6 +195,7 @@ class Method(Adjustable, RunModule):
     def score_batch(self, batch: Batch, split: str) -> Columns:
         """Figures with one row a sample, whose means are reported."""
         prediction, decision = self._predict_and_decide(batch, split)
+        batch = on_cpu(batch)
         truth = batch.true, batch.solution, batch.known
         with naming_samples(batch.index, split):
             columns = score_decisions(self.task, self.oracle, decision, prediction, *truth)
@@ -207,7 +209,9 @@ class Method(Adjustable, RunModule):
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
         with naming_samples(batch.index, split):
             prediction = self.plan_for(batch.features, batch.known).cpu().double()
-            return prediction, self.oracle.solve(**self.task.named(prediction), **batch.known)
+            return prediction, self.oracle.solve(
+                **self.task.named(prediction), **on_cpu(batch).known
+            )
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")

@@ -1,9 +1,12 @@
 """What runs on a GPU. Its torch code is checked on the CPU too."""
 
+import json
+
 import pytest
 import torch
-from helpers import trainer
+from helpers import ROOT, python, trainer
 from scenarios import SCENARIOS, built
+from torch.utils import backend_registration
 
 import pno_lightning as pno
 
@@ -28,6 +31,19 @@ def test_top_k_in_torch_matches_the_kernels(device, capacity, gamma):
     expected.backward(upstream)
     # The first rows have ties, where the derivative has a kink.
     torch.testing.assert_close(moved.grad[20:].cpu(), values.grad[20:], atol=1e-6, rtol=1e-9)
+
+
+@pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="this torch can't register a device from Python",
+)
+def test_every_method_keeps_the_rules_of_a_pretend_accelerator():
+    result = python(ROOT / "tests" / "accelerator.py")
+    assert result.returncode == 0, result.stderr[-3000:]
+    found = json.loads(result.stdout.splitlines()[-1])
+    careless = " ".join(found.pop("Careless"))
+    assert all(rule in careless for rule in ("mixed devices", "float64", "collective on a CPU"))
+    assert found == {name: [] for name in SCENARIOS}
 
 
 @pytest.mark.parametrize("precision", ["32-true", "16-mixed", "bf16-mixed"])

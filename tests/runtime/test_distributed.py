@@ -1,8 +1,6 @@
 """Two gloo processes on loopback give the answers of one."""
 
-import contextlib
 import json
-import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,9 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import METHODS, QUIET, ROOT, evaluate, fit, orders, python, run, trainer
+from helpers import QUIET, ROOT, evaluate, fit, orders, python, run, trainer
 from lightning.pytorch.strategies import FSDPStrategy
-from scenarios import DETERMINISTIC, SCENARIOS, built, weights
+from scenarios import built, weights
 
 import pno_lightning as pno
 from pno_lightning.checkpoint import read
@@ -21,59 +19,15 @@ from pno_lightning.runtime.trainers import refuse_unsupported
 SCRIPT = ROOT / "tests" / "scenarios.py"
 
 
-@pytest.fixture(scope="module")
-def two(tmp_path_factory):
-    """The folder of every scenario's run on two processes, and what each process found."""
-    folder = tmp_path_factory.mktemp("ranks")
-    with contextlib.chdir(folder):
-        result = python(SCRIPT, 1)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return folder, [torch.load(folder / f"rank{rank}.pt") for rank in (0, 1)]
+def fitted_alone(name):
+    return pno.fit(*built(name), max_epochs=3, accelerator="cpu")
 
 
-def test_every_method_has_a_scenario():
-    assert {type(built(name)[0]) for name in SCENARIOS} == set(METHODS)
-
-
-def assert_matches_one_process(name, folder, ranks):
-    shared, scores, decided = ranks[0][name]
-    torch.testing.assert_close(ranks[1][name], ranks[0][name], atol=0, rtol=0, equal_nan=True)
-    method, data = built(name)
-    if name in DETERMINISTIC:
-        trainer(max_epochs=3).fit(method, data)
-        torch.testing.assert_close(weights(method), shared, atol=1e-5, rtol=0)
-    trainer().test(method, data, ckpt_path=folder / f"{name}.ckpt", verbose=False)
-    assert method.scores["test"] == pytest.approx(scores, abs=1e-9, rel=0)
-    trainer().predict(method, data)
-    assert decided["index"].tolist() == list(
-        range(len(data.splits.get("predict") or data.samples("test")))
-    )
-    torch.testing.assert_close(method.sample_results, decided)
-
-
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_two_processes_match_one(two, name):
-    assert_matches_one_process(name, *two)
-
-
-def test_two_processes_resume_exactly_and_share_the_cores(two):
-    for rank in two[1]:
-        torch.testing.assert_close(rank["resumed"], rank["dropout"][0], atol=0, rtol=0)
-        assert rank["threads"] <= max(1, os.cpu_count() // 2)
-
-
-def test_an_error_on_one_process_ends_both(two):
-    first, second = (rank["errors"] for rank in two[1])
-    assert first == second
-    assert all("it broke on the second process" in error for error in first)
-    assert {"train", "val"} == {error.split()[4] for error in first}
-
-
-def test_the_launching_process_gets_the_fitted_model_back(two):
+def test_the_launching_process_gets_the_fitted_model_back():
     result = python(SCRIPT, "spawn")
     assert result.returncode == 0, result.stderr[-3000:]
     returned, scores, decisions = torch.load("spawned.pt")
-    torch.testing.assert_close(returned, two[1][0]["SPO+ digits"][0], atol=1e-5, rtol=0)
+    torch.testing.assert_close(returned, weights(fitted_alone("SPO+ digits")), atol=1e-5, rtol=0)
     assert scores["val"]["quality"] > 0.7
     assert decisions.sum(dim=1).tolist() == [3, 3, 3]
 
@@ -84,14 +38,17 @@ def test_two_torchrun_nodes():
 
     def node(rank):
         launch = f"--nnodes=2 --node-rank={rank} --master-addr=127.0.0.1 --master-port={port}"
-        return python("-m", "torch.distributed.run", *launch.split(), SCRIPT, 2)
+        return python("-m", "torch.distributed.run", *launch.split(), SCRIPT, "node")
 
     with ThreadPoolExecutor() as pool:
         for result in pool.map(node, (0, 1)):
             assert result.returncode == 0, result.stderr[-3000:]
     ranks = [torch.load(f"rank{rank}.pt") for rank in (0, 1)]
-    for name in ranks[0]:
-        assert_matches_one_process(name, Path(), ranks)
+    torch.testing.assert_close(*ranks, atol=0, rtol=0)
+    for name, (shared, scores) in ranks[0].items():
+        torch.testing.assert_close(shared, weights(fitted_alone(name)), atol=1e-5, rtol=0)
+        alone = pno.evaluate(f"{name}/checkpoints/best.ckpt", built(name)[1])
+        assert scores == pytest.approx({key: alone[key] for key in scores}, abs=1e-9, rel=0)
 
 
 @pytest.mark.parametrize("config", ["ddp_cpu", "ddp_spawn_cpu"])

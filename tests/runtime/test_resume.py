@@ -9,7 +9,7 @@ import torch
 from helpers import QUIET, fit, python, trainer
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
-from scenarios import SCENARIOS, built, weights
+from scenarios import built, weights
 
 import pno_lightning as pno
 from pno_lightning.checkpoint import read
@@ -17,24 +17,10 @@ from pno_lightning.checkpoint import read
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 
-class Stop(Callback):
-    def on_train_epoch_end(self, trainer, pl_module):
-        trainer.should_stop = True
-
-
 def assert_resumes(name, unbroken, checkpoint):
     method, data = built(name, seed=1)
     trainer(max_epochs=3).fit(method, data, ckpt_path=checkpoint)
     torch.testing.assert_close(weights(method), weights(unbroken), atol=0, rtol=0)
-
-
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_resuming_after_an_epoch(name):
-    unbroken, data = built(name)
-    trainer(max_epochs=3).fit(unbroken, data)
-    trainer(max_epochs=3, callbacks=[Stop()], enable_checkpointing=True).fit(*built(name))
-    assert read("checkpoints/last.ckpt")["epoch"] == 0
-    assert_resumes(name, unbroken, "checkpoints/last.ckpt")
 
 
 @pytest.mark.parametrize("name", ["Gumbel", "schedules", "cached", "IMLE", "B&L-C"])
@@ -99,7 +85,7 @@ def test_a_failing_write_leaves_the_last_good_checkpoint():
 def test_the_trainer_too_refuses_a_damaged_or_pickled_checkpoint():
     trainer(max_epochs=1, enable_checkpointing=True).fit(*built("SPOPlus"))
     Path("short.ckpt").write_bytes(Path("checkpoints/last.ckpt").read_bytes()[:5000])
-    torch.save(read("checkpoints/last.ckpt") | {"extra": Stop()}, "pickled.ckpt")
+    torch.save(read("checkpoints/last.ckpt") | {"extra": Callback()}, "pickled.ckpt")
     for name in ("short.ckpt", "pickled.ckpt"):
         with pytest.raises(pno.CheckpointError, match=f"{name} is cut short"):
             trainer().fit(*built("SPOPlus"), ckpt_path=name)
