@@ -1,6 +1,6 @@
 """How kernels are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,3 +23,19 @@ def kernel(function: Function, **options: Any) -> Function:
 def summing_kernel(function: Function) -> Function:
     """A kernel whose sums may be reordered, which lets them vectorise."""
     return kernel(function, fastmath={"reassoc", "nsz"})
+
+
+def outer_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def inner_kernel(function: Function, fastmath: Iterable[str] = ()) -> Function:
+    """A part of an `outer_kernel`. It compiles faster because Python can't call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    compiled = numba.njit(error_model="numpy", fastmath={*fastmath}, **options)(function)
+    return cast(Function, compiled)
+
+
+def summing_inner_kernel(function: Function) -> Function:
+    return inner_kernel(function, {"reassoc", "nsz"})

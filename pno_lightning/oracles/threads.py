@@ -2,10 +2,11 @@
 
 import functools
 import os
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,13 +36,7 @@ class Spreader:
         if count == 1:
             result = job(slice(0, samples))
         else:
-            parts = [slice(samples * i // count, samples * (i + 1) // count) for i in range(count)]
-            others = [_pool(os.getpid(), threads - 1).submit(_run_part, job, p) for p in parts[1:]]
-            try:
-                first = job(parts[0])
-            finally:
-                wait(others)
-            result = np.concatenate([first, *(other.result() for other in others)])
+            result = _run_in_parts(job, samples, count, threads)
         record.note(samples, count, time.perf_counter() - start)
         return result
 
@@ -74,7 +69,39 @@ class _Record:
             self.alone = seconds / samples
 
 
-def _run_part(job: Callable[[slice], np.ndarray], part: slice) -> np.ndarray:
+class _Local(threading.local):
+    stop = threading.Event()  # never set, on a thread that is no worker
+
+
+_local = _Local()
+
+
+def stop_signal() -> threading.Event:
+    """Set once nobody waits for this thread's part. Ctrl-C itself reaches the main thread only."""
+    return _local.stop
+
+
+def raise_if_stopped() -> None:
+    if _local.stop.is_set():
+        raise CancelledError
+
+
+def _run_in_parts(
+    job: Callable[[slice], np.ndarray], samples: int, count: int, threads: int
+) -> np.ndarray:
+    parts = [slice(samples * i // count, samples * (i + 1) // count) for i in range(count)]
+    stop, pool = threading.Event(), _pool(os.getpid(), threads - 1)
+    others = [pool.submit(_run_part, job, part, stop) for part in parts[1:]]
+    try:
+        return np.concatenate([job(parts[0]), *(other.result() for other in others)])
+    except BaseException:
+        stop.set()
+        wait(others)
+        raise
+
+
+def _run_part(job: Callable[[slice], np.ndarray], part: slice, stop: threading.Event) -> np.ndarray:
+    _local.stop = stop
     with renumbering(range(part.start, part.stop)):
         return job(part)
 

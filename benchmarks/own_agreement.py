@@ -1,0 +1,194 @@
+"""Check the native back end against Gurobi on seeded random models.
+
+    python benchmarks/own_agreement.py 100000 0
+
+Each model is solved for two objectives, so that the second starts warm. A badly scaled model is a
+plain one in other units, which the reference gets in its plain form.
+"""
+
+import argparse
+import collections
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse
+
+import pno_lightning as pno
+from pno_lightning.errors import InfeasibleError, UnboundedError
+from pno_lightning.oracles.backends import native
+
+KINDS = "plain", "degenerate", "badly scaled", "free", "binary", "integer", "mixed", "quadratic"
+
+
+@dataclass
+class RandomModel:
+    kind: str
+    gains: np.ndarray
+    matrix: np.ndarray
+    rhs: np.ndarray
+    equal: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    integer: np.ndarray
+    quadratic: np.ndarray | None
+    units: tuple  # of the rows, the variables and the objective
+
+    def in_units(self):
+        """The gains and the formulation as the back end gets them."""
+        row, column, objective = self.units
+        formulation = pno.Formulation.from_matrix(
+            self.matrix * row[:, None] * column,
+            self.rhs * row,
+            equal=self.equal,
+            lower=self.lower / column,
+            upper=self.upper / column,
+            integer=self.integer,
+        )
+        if self.quadratic is not None:
+            scaled = self.quadratic * column[:, None] * column * objective
+            formulation = formulation.with_arrays(quadratic=sparse.csr_array(scaled))
+        return self.gains * column * objective, formulation
+
+    def value(self, gains, x):
+        return gains @ x - (0 if self.quadratic is None else x @ self.quadratic @ x / 2)
+
+
+def random_model(seed, kinds=KINDS):
+    rng, kind = np.random.default_rng(seed), kinds[seed % len(kinds)]
+    most = 40 if rng.random() < 0.1 else 12
+    rows, size = rng.integers(1, most * 3 // 4), rng.integers(1, most)
+    small = kind == "degenerate" or rng.random() < 0.4
+
+    def numbers(*shape):
+        return rng.integers(-2, 4, shape) * 1.0 if small else rng.normal(0.3, 1, shape).round(3)
+
+    matrix = numbers(rows, size) * (rng.random((rows, size)) < rng.uniform(0.2, 1))
+    if kind == "degenerate":
+        matrix[rng.integers(rows)] = matrix[0] + matrix[-1]
+    share = {"binary": 1, "integer": 1, "mixed": 0.5, "badly scaled": 0.4 * rng.integers(2)}
+    integer = rng.random(size) < share.get(kind, 0)
+    lower = np.where(rng.random(size) < 0.2, -rng.integers(1, 5, size), 0.0)
+    upper = lower + rng.integers(0, 8, size)
+    upper[rng.random(size) < rng.choice([0, 0.3, 1]) * np.where(integer, 0.2, 1)] = np.inf
+    if kind == "binary":
+        lower, upper = np.zeros(size), np.ones(size)
+    point = np.clip(rng.integers(-2, 4, size), lower, upper)
+    if kind in ("free", "quadratic", "mixed"):
+        lower[rng.random(size) < np.where(integer, 0.05, 0.3)] = -np.inf
+    equal = rng.random(rows) < rng.choice([0, 0.3])
+    slack = np.abs(numbers(rows)) * (rng.random(rows) < (0.3 if kind == "degenerate" else 0.9))
+    rhs = (matrix @ point + slack * ~equal).round(3)
+    if rng.random() < 0.15:  # often infeasible
+        rhs -= np.abs(numbers(rows))
+    quadratic = None
+    if kind == "quadratic":
+        root = numbers(rng.integers(1, size + 3), size)
+        quadratic = root.T @ root
+    units = np.ones(rows), np.ones(size), 1.0
+    if kind == "badly scaled" or (kind == "quadratic" and rng.random() < 0.3):
+        column = np.where(integer, 1, 10 ** rng.uniform(-5, 5, size))
+        units = 10 ** rng.uniform(-6, 6, rows), column, 10 ** rng.uniform(-9, 9)
+    fields = matrix, rhs, equal, lower, upper, integer, quadratic, units
+    return RandomModel(kind, numbers(2, size), *fields)
+
+
+class Gurobi:
+    """The optimum, or `infeasible`, `unbounded` or None where it can't tell."""
+
+    def __init__(self):
+        import gurobipy
+
+        self.gp = gurobipy
+        exact = {"MIPGap": 0, "MIPGapAbs": 0, "IntFeasTol": 1e-9, "FeasibilityTol": 1e-9}
+        quick = {"OutputFlag": 0, "Threads": 1, "Heuristics": 0, "NodeLimit": 20_000, "Method": 0}
+        self.environment = gurobipy.Env(params=quick | exact | {"OptimalityTol": 1e-9})
+
+    def __call__(self, model, gains):
+        with self.gp.Model(env=self.environment) as solver:
+            types = np.where(model.integer, "I", "C")
+            x = solver.addMVar(len(gains), lb=model.lower, ub=model.upper, vtype=types)
+            solver.addMConstr(model.matrix, x, np.where(model.equal, "=", "<"), model.rhs)
+            half = None if model.quadratic is None else model.quadratic / 2
+            solver.setMObjective(half, -gains, 0.0)
+            solver.optimize()
+            if solver.Status in (4, 5):  # either may still be infeasible
+                solver.setMObjective(None, 0 * gains, 0.0)
+                solver.optimize()
+                return {2: "unbounded", 3: "infeasible"}.get(solver.Status)
+            return -solver.ObjVal if solver.Status == 2 else {3: "infeasible"}.get(solver.Status)
+
+
+def highs(model, gains):
+    """Likewise, for linear objectives."""
+    floors = np.where(model.equal, model.rhs, -np.inf)
+    given = {
+        "constraints": optimize.LinearConstraint(model.matrix, floors, model.rhs),
+        "bounds": optimize.Bounds(model.lower, model.upper),
+        "options": {"mip_rel_gap": 0, "node_limit": 5000, "presolve": False},
+    }
+    found = optimize.milp(-gains, integrality=model.integer, **given)
+    if found.status == 0:
+        return -found.fun
+    feasible = optimize.milp(0 * gains, integrality=model.integer, **given).status
+    if feasible == 0 and optimize.milp(-gains, **given).status == 3:
+        return "unbounded"
+    return "infeasible" if feasible == 2 else None
+
+
+def verdicts(model, reference):
+    """For each objective: the outcome if both agree, else `handed over`, `unchecked` or `wrong`."""
+    all_gains, formulation = model.in_units()
+    for gains, scaled in zip(model.gains, all_gains, strict=True):
+        try:
+            x = native.maximize(scaled[None], formulation, native.BESIDE_A_SOLVER)[0]
+        except (InfeasibleError, UnboundedError) as error:
+            ours = "infeasible" if isinstance(error, InfeasibleError) else "unbounded"
+        else:
+            if np.isnan(x).any():
+                yield "handed over"
+                continue
+            x = x * model.units[1]
+            ours = model.value(gains, x) if _fits(model, x) else "broken"
+        theirs = reference(model, gains)
+        if ours == "unbounded" != theirs and model.integer.any() and highs(model, gains) == ours:
+            theirs = None  # Gurobi now and then gives an unbounded MIP an optimum
+        if theirs is None:
+            yield "unchecked"
+        elif isinstance(ours, str) or isinstance(theirs, str):
+            yield ours if ours == theirs else f"wrong: {ours} for {theirs}"
+        else:
+            close = abs(ours - theirs) <= 1e-6 * (1 + abs(theirs))
+            yield "optimal" if close else f"wrong: {ours} for {theirs}"
+
+
+def _fits(model, x):
+    excess, slack = model.matrix @ x - model.rhs, 1e-9 * (1 + np.abs(x).max())
+    rows = (np.where(model.equal, np.abs(excess), excess) <= slack).all()
+    bounds = (model.lower - slack <= x).all() and (x <= model.upper + slack).all()
+    return rows and bounds and (x == np.rint(x))[model.integer].all()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int, nargs="?", default=100_000)
+    parser.add_argument("first_seed", type=int, nargs="?", default=0)
+    options = parser.parse_args()
+    reference, counts = Gurobi(), collections.defaultdict(collections.Counter)
+    for seed in range(options.first_seed, options.first_seed + options.count):
+        model = random_model(seed)
+        for verdict in verdicts(model, reference):
+            if verdict.startswith("wrong"):
+                print(f"Seed {seed} ({model.kind}) is {verdict}", flush=True)
+            for kind in (model.kind, "all"):
+                counts[kind][verdict.partition(":")[0]] += 1
+    columns = "optimal", "infeasible", "unbounded", "unchecked", "handed over", "wrong"
+    print("| Solves | " + " | ".join(columns) + " |\n" + "| --- " * (len(columns) + 1) + "|")
+    for kind in (*KINDS, "all"):
+        print(f"| {kind} | " + " | ".join(f"{counts[kind][c]:,}" for c in columns) + " |")
+    print(f"\nHanded over: {counts['all']['handed over'] / counts['all'].total():.2%}")
+    sys.exit(bool(counts["all"]["wrong"]))
+
+
+if __name__ == "__main__":
+    main()

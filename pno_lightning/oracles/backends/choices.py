@@ -1,0 +1,117 @@
+"""The back ends that an engine chooses among."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pno_lightning.errors import LicenceError
+from pno_lightning.oracles.backends import native, solver
+from pno_lightning.oracles.inputs import Constraints
+from pno_lightning.oracles.regularized.projection import first_gammas, project
+from pno_lightning.problems import Problem
+
+
+class OwnAlgorithm:
+    """What a problem knows of solving itself."""
+
+    name = "native"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return self.problem.solve(gains, constraints.mask, constraints.parameters)
+
+    def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return self.problem.solve_relaxed(gains, constraints.mask, constraints.parameters)
+
+    def solve_regularized(
+        self, gains: np.ndarray, constraints: Constraints, gamma: float
+    ) -> np.ndarray | None:
+        gammas = first_gammas(gains, gamma)
+        duals = self.problem.guess_duals(gains, constraints.mask, gammas)
+        if duals is None:
+            return None
+        return project(gains, gamma, constraints.formulation, duals, gammas).points
+
+
+class Native:
+    """The library's methods for any formulation, within `limits`."""
+
+    name = "native"
+
+    def __init__(self, problem: Problem, limits: native.Limits) -> None:
+        self.problem, self.limits = problem, limits
+
+    def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return native.maximize(_untied(self.problem, gains), constraints.formulation, self.limits)
+
+    def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return native.maximize(gains, constraints.formulation.relaxed, self.limits)
+
+    def solve_regularized(
+        self, gains: np.ndarray, constraints: Constraints, gamma: float
+    ) -> np.ndarray | None:
+        f = constraints.formulation
+        if f.cones or f.separate is not None:
+            return None
+        points = project(gains, gamma, f).points
+        if np.isnan(points[:, 0]).any():  # this names the first that is infeasible, if any is
+            native.maximize(np.zeros_like(gains), f.relaxed, self.limits)
+        return points
+
+
+class GeneralSolver:
+    """Gurobi or HiGHS, imported on first use.
+
+    Args:
+        seconds: The time limit of each solve.
+        optional: Whether to leave the models that its licence refuses, rather than raise.
+    """
+
+    def __init__(self, name: str, problem: Problem, seconds: float, optional: bool) -> None:
+        self.name, self.problem, self.seconds, self.optional = name, problem, seconds, optional
+        self._refused: set[tuple[object, int]] = set()
+
+    def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return self._run(solver.solve, _untied(self.problem, gains), constraints.formulation)
+
+    def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
+        return self._run(solver.solve, gains, constraints.formulation.relaxed)
+
+    def solve_regularized(
+        self, gains: np.ndarray, constraints: Constraints, gamma: float
+    ) -> np.ndarray | None:
+        return self._run(solver.solve_regularized, gains, gamma, constraints.formulation)
+
+    def _run(
+        self, solve: Callable[..., np.ndarray], gains: np.ndarray, *arguments: object
+    ) -> np.ndarray | None:
+        if (model := (solve, gains.shape[1])) in self._refused:
+            return None
+        try:
+            return solve(SOLVERS[self.name](), gains, *arguments, self.seconds)
+        except LicenceError:
+            if not self.optional:
+                raise
+            self._refused.add(model)
+            return None
+
+
+def _gurobi() -> type[solver.Model]:
+    from pno_lightning.oracles.backends.gurobi import GurobiModel
+
+    return GurobiModel
+
+
+def _highs() -> type[solver.Model]:
+    from pno_lightning.oracles.backends.highs import HighsModel
+
+    return HighsModel
+
+
+SOLVERS = {"gurobi": _gurobi, "highs": _highs}
+
+
+def _untied(problem: Problem, gains: np.ndarray) -> np.ndarray:
+    return gains if problem.tie_break is None else gains + problem.tie_break

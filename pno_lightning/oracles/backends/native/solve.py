@@ -1,0 +1,171 @@
+"""Which samples the native back end takes on, how hard it tries, and what it answers."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pno_lightning.errors import InfeasibleError, InputError, SolverError, UnboundedError
+from pno_lightning.oracles.backends.native.model import Batch
+from pno_lightning.oracles.backends.native.simplex import (
+    DOUBTFUL,
+    INFEASIBLE,
+    OPTIMAL,
+    OVER_BUDGET,
+    UNBOUNDED,
+)
+from pno_lightning.oracles.backends.native.workspace import Workspace, workspace_for
+from pno_lightning.problems.formulation import Formulation, Rows
+
+WORK_A_SECOND = 1e9  # what a slow machine does
+FEW_ENTRIES = 3  # a column; the tableau of such a matrix stays sparse
+SEPARATION_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The cells of a tableau, and the work on a sample, in about processor cycles."""
+
+    dense_cells: int
+    sparse_cells: int
+    integer_cells: int
+    continuous_work: int
+    integer_work: int
+
+    def within(self, seconds: float) -> "Limits":
+        if seconds == math.inf:
+            return self
+        most = int(min(seconds * WORK_A_SECOND, 2**62))
+        return replace(
+            self,
+            continuous_work=min(self.continuous_work, most),
+            integer_work=min(self.integer_work, most),
+        )
+
+    def allow(self, f: Formulation, whole: bool) -> bool:
+        rows, columns = len(f.equal) + 1, f.variables
+        if f.cones or (whole and f.quadratic is not None):
+            return False
+        if f.quadratic is not None:
+            return (rows + columns) ** 2 <= self.sparse_cells // 4
+        if whole:
+            return rows * columns <= self.integer_cells
+        thin = len(f.columns) <= FEW_ENTRIES * columns
+        return rows * columns <= (self.sparse_cells if thin else self.dense_cells)
+
+
+BESIDE_A_SOLVER = Limits(200_000, 1_500_000, 200_000, 10**9, 10**8)
+ALONE = Limits(10**7, 10**7, 10**7, 3 * 10**9, 3 * 10**9)
+
+
+class Vertices(NamedTuple):
+    """A batch of LP optima, with what their sensitivities need."""
+
+    points: np.ndarray  # [B, variables]
+    duals: np.ndarray  # [B, rows]: the gain from one more unit of each right-hand side
+    basis: np.ndarray  # [B, rows], ascending; `variables + i` stands for row i's slack
+
+
+def maximize(gains: np.ndarray, f: Formulation, limits: Limits) -> np.ndarray | None:
+    """Maximise each row of `gains`. NaN marks a sample that is left, and None all of them."""
+    if not f.integer.any():
+        return _answers(gains, f, False, limits)
+    exact = f.integer_vertices & (f.quadratic is None and f.separate is None)
+    if exact.all() or not exact.any():
+        return _answers(gains, f, not exact[0], limits)
+    points = np.full_like(gains, np.nan)
+    status = np.full(len(gains), OVER_BUDGET)
+    for whole in (False, True):  # a sample's neighbours must not pick its algorithm
+        group = np.flatnonzero(exact != whole)
+        if limits.allow(f, whole):
+            points[group], status[group] = _attempt(gains[group], f.select(group), whole, limits)
+    return _reported(points, status)
+
+
+def maximize_with_duals(gains: np.ndarray, f: Formulation, limits: Limits) -> Vertices:
+    """The relaxation's optima, with their duals and bases."""
+    if f.cones or f.quadratic is not None or f.separate is not None:
+        raise InputError("only a linear program with all its rows listed has a basis.")
+    if not limits.allow(f, whole=False):
+        raise InputError(f"a basis is found up to {limits.dense_cells:,} rows × variables.")
+    batch = workspace_for(f, False).solve(gains, f, limits.continuous_work, duals=True)
+    _reported(batch.points, batch.status)
+    if batch.status.any():
+        raise SolverError(int(batch.status.argmax()), "no basis was proved optimal. Rescale it.")
+    return Vertices(batch.points, batch.duals, np.sort(batch.basis, axis=1))
+
+
+def _answers(gains: np.ndarray, f: Formulation, whole: bool, limits: Limits) -> np.ndarray | None:
+    return _reported(*_attempt(gains, f, whole, limits)) if limits.allow(f, whole) else None
+
+
+def _reported(points: np.ndarray, status: np.ndarray) -> np.ndarray:
+    if np.count_nonzero(status):
+        faulty = np.flatnonzero((status == INFEASIBLE) | (status == UNBOUNDED))
+        if len(faulty):
+            error = InfeasibleError if status[faulty[0]] == INFEASIBLE else UnboundedError
+            raise error(int(faulty[0]))
+        points[status != OPTIMAL] = np.nan
+    return points
+
+
+def _attempt(
+    gains: np.ndarray, f: Formulation, whole: bool, limits: Limits
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and each one's status."""
+    if f.separate is None:
+        batch = _checked(workspace_for(f, whole), gains, f, limits)
+        return batch.points, batch.status
+    points, status = np.empty_like(gains), np.empty(len(gains), np.int64)
+    for sample in range(len(gains)):
+        own = slice(sample, sample + 1)
+        points[own], status[own] = _with_separation(gains[own], f.select(own), whole, limits)
+    return points, status
+
+
+def _checked(workspace: Workspace, gains: np.ndarray, f: Formulation, limits: Limits) -> Batch:
+    budget = limits.integer_work if workspace.whole else limits.continuous_work
+    batch = workspace.solve(gains, f, budget)
+    if workspace.whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
+        # That is only the relaxation, unless there is a whole point.
+        found = workspace.solve(0 * gains[endless], f.select(endless), budget).status
+        batch.status[endless] = np.where(found == OPTIMAL, UNBOUNDED, found)
+    if f.integer.any():  # whole terms must add up exactly, however large
+        np.rint(batch.points, out=batch.points, where=f.integer)
+        batch.status[(batch.status == OPTIMAL) & ~f.admits(batch.points)] = DOUBTFUL
+    return batch
+
+
+def _with_separation(
+    gains: np.ndarray, f: Formulation, whole: bool, limits: Limits
+) -> tuple[np.ndarray, int]:
+    """Add the rows that the answer breaks: first the relaxation's, which are cheap to find."""
+    separate, f, branching = f.separate, replace(f, separate=None), False
+    assert separate is not None
+    for _ in range(SEPARATION_ROUNDS):
+        batch = _checked(Workspace(f, branching), gains, f if branching else f.relaxed, limits)
+        if batch.status[0] != OPTIMAL:  # more rows might bound it
+            return batch.points, INFEASIBLE if batch.status[0] == INFEASIBLE else OVER_BUDGET
+        if (rows := separate(batch.points[0])) is not None:
+            f = _with_rows(f, rows)
+            if not limits.allow(f, whole):
+                break
+        elif branching or not whole or f.admits(batch.points)[0]:
+            return batch.points, OPTIMAL
+        else:
+            branching = True
+    return batch.points, OVER_BUDGET
+
+
+def _with_rows(f: Formulation, rows: Rows) -> Formulation:
+    matrix, rhs = sparse.csr_array(rows[0]), np.ravel(rows[1])
+    return replace(
+        f,
+        row_start=np.append(f.row_start, f.row_start[-1] + matrix.indptr[1:]),
+        columns=np.append(f.columns, matrix.indices),
+        coefficients=np.append(f.coefficients, matrix.data)[None],
+        rhs=np.append(f.rhs, rhs)[None],
+        equal=np.append(f.equal, np.zeros(len(rhs), bool)),
+    )

@@ -1,0 +1,90 @@
+"""The memory that one thread keeps for one model, and the calls into the kernels."""
+
+import threading
+from typing import Any
+
+import numpy as np
+
+from pno_lightning.oracles.backends.native.integer import solve_integer
+from pno_lightning.oracles.backends.native.linear import solve_linear
+from pno_lightning.oracles.backends.native.memory import allocate, padded
+from pno_lightning.oracles.backends.native.model import Batch, model_layout, pattern_of
+from pno_lightning.oracles.backends.native.quadratic import solve_quadratic
+from pno_lightning.oracles.backends.native.tableau import tableau_layout
+from pno_lightning.oracles.threads import raise_if_stopped
+from pno_lightning.problems.formulation import Formulation
+
+MOST_CUTS = 100
+STACK = 2**23  # numbers, for the branches that a search has yet to take
+KEPT = 16  # workspaces a thread
+NO_DUALS, NO_BASIS = np.empty((0, 0)), np.empty((0, 0), np.int64)
+
+
+class Workspace:
+    """For formulations of one pattern, solved as `whole` or as their relaxation."""
+
+    def __init__(self, f: Formulation, whole: bool) -> None:
+        rows, columns = len(f.equal), f.variables
+        self.whole, self.pattern = whole, pattern_of(f, f.integer & whole)
+        self.most_rows = rows + (min(int(f.integer.sum()), MOST_CUTS) if whole else 0)
+        model_span, model_size = model_layout(f)
+        stride, span, size = tableau_layout(self.most_rows, columns)
+        self.layout = rows, columns, model_span, model_size, stride, span
+        size += model_size
+        if f.quadratic is not None:
+            stride, span, second_size = tableau_layout(rows + columns, rows + columns)
+            self.second = size, stride, span, size + second_size
+            size += second_size + padded(2 * columns**2 + 2 * model_span)
+        self.memory = allocate(size)
+
+    def solve(self, gains: np.ndarray, f: Formulation, budget: int, duals: bool = False) -> Batch:
+        """Each sample's status, with its point where that is optimal."""
+        count, rows = len(gains), len(f.equal)
+        batch = Batch(
+            *map(_plain, (gains, f.coefficients, f.rhs, f.lower, f.upper)),
+            np.empty((count, f.variables)),
+            np.empty(count, np.int64),
+            np.empty((count, rows)) if duals else NO_DUALS,
+            np.empty((count, rows), np.int64) if duals else NO_BASIS,
+        )
+        kernel: Any = solve_linear
+        more: tuple[object, ...] = ()
+        if self.whole:
+            kernel, more = solve_integer, (_local.stack(len(self.memory)), self.most_rows)
+        elif f.quadratic is not None:
+            kernel, more = solve_quadratic, (_plain(f.quadratic.toarray()), self.second)
+        done = 0
+        while done < count:
+            raise_if_stopped()
+            done = kernel(self.memory, self.pattern, self.layout, batch, done, budget, *more)
+        return batch
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.workspaces: dict[tuple[object, ...], Workspace] = {}
+        self._stack = np.empty(0)
+
+    def stack(self, model_size: int) -> np.ndarray:
+        if len(self._stack) < STACK + 2 * model_size:
+            self._stack = allocate(2 * STACK + 2 * model_size)
+        return self._stack[: STACK + 2 * model_size]
+
+
+_local = _Local()
+
+
+def workspace_for(f: Formulation, whole: bool) -> Workspace:
+    """This thread's, built on first use."""
+    structure = f.row_start.tobytes(), f.columns.tobytes(), f.equal.tobytes(), f.integer.tobytes()
+    key, kept = (whole, f.quadratic is None, structure), _local.workspaces
+    kept[key] = workspace = kept.pop(key, None) or Workspace(f, whole)
+    if len(kept) > KEPT:
+        del kept[next(iter(kept))]
+    return workspace
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """In the one form that the kernels are compiled for."""
+    usable = array.flags.carray and array.dtype == np.float64
+    return array if usable else np.array(array, float, order="C")
