@@ -14,7 +14,8 @@ from pno_lightning.oracles.backends.choices import SOLVERS, GeneralSolver, Nativ
 from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems import Problem
 
-Backend = Literal["auto", "native", "gurobi", "highs"]
+# `solver` is `auto` without the native methods for any formulation.
+Backend = Literal["auto", "native", "solver", "gurobi", "highs"]
 Request = Callable[[BackEnd, np.ndarray, Constraints], np.ndarray | None]
 
 REASONS = {"highs": ", since Gurobi's licence is absent, expired or too small"}
@@ -25,7 +26,8 @@ class Engine:
 
     def __init__(self, problem: Problem, backend: Backend, time_limit: float | None) -> None:
         self.problem, self.backend, self.seconds = problem, backend, time_limit or math.inf
-        self.native = backend in ("auto", "native") and problem.has_kernel
+        self.chooses = backend in ("auto", "solver")
+        self.native = backend not in SOLVERS and problem.has_kernel
         self.back_ends: list[BackEnd] = [OwnAlgorithm(problem)] if self.native else []
         if not problem.has_formulation:
             return
@@ -33,9 +35,9 @@ class Engine:
             limits = native.BESIDE_A_SOLVER if backend == "auto" else native.ALONE
             self.back_ends.append(Native(problem, limits.within(self.seconds)))
         self.back_ends += [
-            GeneralSolver(name, problem, self.seconds, optional=backend == "auto")
+            GeneralSolver(name, problem, self.seconds, optional=self.chooses)
             for name in SOLVERS
-            if backend in ("auto", name)
+            if self.chooses or backend == name
         ]
 
     def solve(self, gains: np.ndarray, gamma: float | None, constraints: Constraints) -> np.ndarray:
@@ -76,7 +78,7 @@ class Engine:
         )
 
     def announce(self, backend: str) -> None:
-        if self.backend == "auto":
+        if self.chooses:
             _say_once(type(self.problem).__name__, backend)
 
 
