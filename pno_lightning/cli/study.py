@@ -10,7 +10,7 @@ from pno_lightning.cli import short_errors
 from pno_lightning.cli.commands import Commands
 from pno_lightning.errors import InputError, PnoError, require_positive
 from pno_lightning.files import writing
-from pno_lightning.studies.plan import Study
+from pno_lightning.studies.grid import Study
 from pno_lightning.studies.report import write_report
 from pno_lightning.studies.runner import Runner
 
@@ -30,11 +30,11 @@ def study(args: list[str]) -> None:
     parser.add_argument("--seeds", type=int, help="how many seeds, in place of the file's")
     options, extra = parser.parse_known_args(args)
     require_positive(workers=options.workers, seeds=options.seeds)
-    plan = Study.read(options.file)
-    plan.seeds = options.seeds or plan.seeds
-    runs = plan.runs(extra)
+    chosen = Study.read(options.file)
+    chosen.seeds = options.seeds or chosen.seeds
+    runs = chosen.runs(extra)
     folder = options.output or Path("studies") / options.file.stem
-    runner = Runner(plan, folder, _fit, options.workers or torch.get_num_threads())
+    runner = Runner(chosen, folder, _fit, options.workers or torch.get_num_threads())
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     try:

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pno_lightning.studies.plan import Study, file_name, matches
+from pno_lightning.studies.grid import Study, file_name, matches
 from pno_lightning.studies.tables import interval
 
 MARKERS = "osD^vP*X<>"
@@ -40,7 +40,7 @@ def draw(
         for number, (cell, runs) in enumerate(panels, 1):
             panel = figure.add_subplot(rows, columns, number)
             levels = dict(zip(facets, cell, strict=True))
-            legend |= _lines(panel, study, runs, x, y)
+            legend |= _lines(panel, study, runs, x, y, folder)
             random = results[results.apply(matches, axis=1, where=levels)].get(f"random/{name}")
             if random is not None:
                 legend["random"] = panel.axhline(
@@ -59,15 +59,17 @@ def draw(
     return path
 
 
-def _lines(panel: Axes, study: Study, runs: pd.DataFrame, x: str, y: str) -> dict[str, Any]:
+def _lines(
+    panel: Axes, study: Study, runs: pd.DataFrame, x: str, y: str, folder: Path
+) -> dict[str, Any]:
     places = {} if x == "epoch" else _places(panel, study.axes[x])
     if not places:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     handles = {}
     for number, method in enumerate(map(str, study.methods)):
-        groups = runs[runs["method"] == method].groupby(x)[y]
+        groups = runs[runs["method"] == method].groupby(x)
         points = sorted(
-            (places.get(at, at), v.mean(), *interval(v.to_numpy(float))) for at, v in groups
+            (places.get(at, at), cell[y].mean(), *interval(cell, y, folder)) for at, cell in groups
         )
         if points:
             at, mean, low, high = np.array(points).T

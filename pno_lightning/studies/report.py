@@ -8,7 +8,7 @@ import yaml
 from pno_lightning.errors import require_choice
 from pno_lightning.files import as_csv, write_result
 from pno_lightning.studies import plots, tables
-from pno_lightning.studies.plan import Run
+from pno_lightning.studies.grid import Run
 from pno_lightning.studies.results import collect, run_folder
 from pno_lightning.studies.runner import Runner
 from pno_lightning.studies.verdict import verdict
@@ -26,7 +26,7 @@ def write_report(runner: Runner, runs: list[Run], errors: dict[str, str]) -> str
         return ""
     for metric in study.metrics:
         require_choice("metric", metric, results.select_dtypes("number"))
-    summary = tables.summarize(study, results)
+    summary = tables.summarize(study, results, folder)
     table = tables.as_markdown(study, summary)
     if left_out:
         names = tables.escaped(", ".join(map(str, left_out)))

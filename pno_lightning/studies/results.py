@@ -3,9 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from pno_lightning.studies.plan import Run
+from pno_lightning.studies.grid import Run
 from pno_lightning.studies.runner import Runner
 
 
@@ -29,6 +30,7 @@ def collect(
             continue
         scores = json.loads((folder / "test.json").read_bytes())
         figures = {name: value for name, value in scores.items() if "/" in name}
+        figures["test/samples"] = len(scores["regrets"])
         epochs = _epochs(folder / "metrics.csv")
         if len(epochs):
             figures |= epochs.loc[epochs["val/regret"].idxmin()].drop("epoch").to_dict()
@@ -36,6 +38,20 @@ def collect(
         where = folder.relative_to(runner.folder).as_posix()
         rows.append(levels | figures | {"seconds": result["seconds"], "folder": where, "error": ""})
     return pd.DataFrame(rows), pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
+
+
+def regrets_by_seed(runs: pd.DataFrame, folder: Path) -> dict[int, np.ndarray]:
+    """Each test sample's regret, for those of one cell's runs that finished."""
+    return {
+        run.seed: np.array(json.loads((folder / run.folder / "test.json").read_bytes())["regrets"])
+        for run in runs[runs["error"] == ""].itertuples()
+    }
+
+
+def regret_at_stake(runs: pd.DataFrame) -> float:
+    """What a poor decision loses on a test sample."""
+    random = runs["random/regret"].mean() if "random/regret" in runs else 0.0
+    return random if random > 0 else runs["test/optimum"].abs().mean()
 
 
 def _epochs(path: Path) -> pd.DataFrame:

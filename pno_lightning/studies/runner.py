@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from pno_lightning.errors import NOT_APPLICABLE
 from pno_lightning.files import write_result
-from pno_lightning.studies.plan import Run, Study
+from pno_lightning.studies.grid import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
 SLOW_IMPORTS = ["sklearn.datasets"]
@@ -47,7 +47,8 @@ class Runner:
         waiting = [run for run in reversed(runs) if self.result(run) is None]
         threads = max(1, torch.get_num_threads() // max(1, min(self.workers, len(waiting))))
         context = self._context()
-        active: dict[Any, tuple[Any, Run]] = {}
+        active: dict[Any, tuple[Any, Run, str | None]] = {}
+        gpus = _visible_gpus()
         errors = {}
         try:
             with tqdm(
@@ -56,11 +57,13 @@ class Runner:
                 while waiting or active:
                     while waiting and len(active) < self.workers:
                         run = waiting.pop()
-                        process = context.Process(target=self._work, args=(run, threads))
+                        busy = [gpu for _, _, gpu in active.values()]
+                        gpu = min(gpus, key=busy.count) if gpus and run.takes_any_gpu else None
+                        process = context.Process(target=self._work, args=(run, threads, gpu))
                         process.start()
-                        active[process.sentinel] = process, run
+                        active[process.sentinel] = process, run, gpu
                     for sentinel in wait(active):
-                        process, run = active.pop(sentinel)
+                        process, run, _ = active.pop(sentinel)
                         process.join()
                         if self.study.verdict and process.exitcode == NOT_APPLICABLE:
                             self.left_out.add(run.folder_name)
@@ -72,7 +75,7 @@ class Runner:
                             )
                         bar.update()
         finally:
-            for process, _ in active.values():
+            for process, _, _ in active.values():
                 process.kill()
         return errors
 
@@ -84,7 +87,7 @@ class Runner:
         context.set_forkserver_preload([self.fit.__module__, __name__, *SLOW_IMPORTS])
         return context
 
-    def _work(self, run: Run, threads: int) -> None:
+    def _work(self, run: Run, threads: int, gpu: str | None) -> None:
         place = self.place(run)
         place.mkdir(parents=True, exist_ok=True)
         with (place / LOG).open("a") as log:
@@ -93,6 +96,8 @@ class Runner:
         os.environ.update(
             self.environment | {"WANDB_RUN_GROUP": self.study.path.stem, "WANDB_NAME": run.label}
         )
+        if gpu is not None:  # CUDA reads this when it is first used
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         torch.set_num_threads(threads)
         start = time.perf_counter()
         fixed = ["--then_test=true", "--trainer.enable_progress_bar=false"]
@@ -109,3 +114,11 @@ class Runner:
         lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
         own = [line for line in lines[-3:] if line.startswith("pno: error: ")]
         return (own or lines or [f"exit code {code}"])[-1].removeprefix("pno: error: ")
+
+
+def _visible_gpus() -> list[str]:
+    """Their names for `CUDA_VISIBLE_DEVICES`, where there are several to choose from."""
+    count = torch.cuda.device_count()
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = chosen.split(",") if chosen else map(str, range(count))
+    return [name.strip() for name in names][:count] if count > 1 else []

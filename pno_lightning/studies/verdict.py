@@ -1,41 +1,14 @@
 """Which method to use, how much it gains over the baseline, and whether that is beyond noise."""
 
-import json
-import math
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from pno_lightning.studies.plan import Study
+from pno_lightning.studies.grid import Study
+from pno_lightning.studies.intervals import estimate
+from pno_lightning.studies.results import regret_at_stake, regrets_by_seed
 from pno_lightning.studies.tables import escaped
-
-
-class Gain(NamedTuple):
-    mean: float
-    low: float
-    high: float
-
-
-def paired_gain(differences: list[np.ndarray]) -> Gain:
-    """The mean of each seed's per-sample differences, with a 95% interval.
-
-    Noise comes from the test samples and from the seeds. Seeds may share their samples, so more of
-    them don't shrink the first part.
-    """
-    means, count = np.array([each.mean() for each in differences]), min(map(len, differences))
-    if count < 2:
-        return Gain(means.mean(), -math.inf, math.inf)
-    parts = [(np.mean([each.var(ddof=1) / len(each) for each in differences]), count - 1)]
-    if len(means) > 1:
-        parts.append((means.var(ddof=1) / len(means), len(means) - 1))
-    if not (variance := sum(part for part, _ in parts)):
-        return Gain(*[means.mean()] * 3)
-    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)
-    margin = stats.t.ppf(0.975, freedom) * math.sqrt(variance)
-    return Gain(means.mean(), means.mean() - margin, means.mean() + margin)
 
 
 def verdict(study: Study, results: pd.DataFrame, folder: Path) -> str:
@@ -57,17 +30,14 @@ def _judge(runs: pd.DataFrame, baseline: str, folder: Path) -> str:
     best = runs.groupby("method", sort=False)["val/regret"].mean().idxmin()
     if best == baseline:
         return f"Best on validation data: {baseline}, the baseline. No other method gains on it."
-    regrets = {
-        (run.method, run.seed): np.array(
-            json.loads((folder / run.folder / "test.json").read_bytes())["regrets"]
-        )
-        for run in runs[runs["method"].isin([best, baseline])].itertuples()
-    }
-    seeds = [seed for method, seed in regrets if method == best and (baseline, seed) in regrets]
+    ours, theirs = (regrets_by_seed(runs[runs["method"] == m], folder) for m in (best, baseline))
+    seeds = [seed for seed in ours if seed in theirs]
     if not seeds:
         return f"No verdict: {best} and {baseline} have no finished seed in common."
-    gain = paired_gain([regrets[baseline, seed] - regrets[best, seed] for seed in seeds])
-    before = np.mean([regrets[baseline, seed].mean() for seed in seeds])
+    if any(len(ours[seed]) != len(theirs[seed]) for seed in seeds):
+        return f"No verdict: {best} and {baseline} were tested on different samples."
+    gain = estimate([theirs[seed] - ours[seed] for seed in seeds], regret_at_stake(runs))
+    before = np.mean([theirs[seed].mean() for seed in seeds])
     share = f", or {abs(gain.mean) / before:.1%}," if before else ""
     if gain.low > 0:
         outcome = "That gain is beyond noise."
@@ -76,7 +46,7 @@ def _judge(runs: pd.DataFrame, baseline: str, folder: Path) -> str:
     else:
         outcome = "That is within noise."
     return (
-        f"Best on validation data: {best}. On the {len(regrets[best, seeds[0]]):,} test samples "
+        f"Best on validation data: {best}. On the {len(ours[seeds[0]]):,} test samples "
         f"its mean regret is {abs(gain.mean):.4g}{share} {'below' if gain.mean >= 0 else 'above'} "
         f"{baseline}'s {before:.4g} (95% interval of the gain: {gain.low:.4g} to {gain.high:.4g}). "
         f"{outcome}"

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from helpers import DIGITS, ROOT, evaluate, fit
 
-from pno_lightning.studies.plan import Study
+from pno_lightning.studies.grid import Study
 
 CONFIGS = ROOT / "configs"
 BRIEF = [

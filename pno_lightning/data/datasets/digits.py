@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data.datasets.downloads import download, fetched
+from pno_lightning.errors import DataError
 
 Source = Literal["mnist", "digits"]
 
@@ -18,8 +19,15 @@ def load_digits(source: Source) -> tuple[Tensor, Tensor]:
 
         bundled = datasets.load_digits()
         return torch.tensor(bundled.images * (255 / 16)).float(), torch.tensor(bundled.target)
-    download("MNIST")
+    download_mnist()
     return _mnist("images-idx3", header=16).view(-1, 28, 28), _mnist("labels-idx1", header=8).long()
+
+
+def download_mnist() -> None:
+    try:
+        download("MNIST")
+    except DataError as error:
+        raise DataError(f"{error} (`--data.source digits` needs no download).") from None
 
 
 def _mnist(content: str, header: int) -> Tensor:

@@ -97,12 +97,10 @@ def _download(names: list[str]) -> None:
                 downloader = unpack if address.endswith(".gz") else None
                 pooch.retrieve(address, sha256, path.name, path.parent, downloader=downloader)
         except (OSError, ValueError, EOFError, zlib.error) as error:
-            addresses = "".join(
-                f"\n  {SOURCES[each].address}" for each in names[names.index(name) :]
-            )
+            addresses = ", ".join(SOURCES[each].address for each in names[names.index(name) :])
             raise DataError(
                 f"{path} is missing, and couldn't be fetched ({shorten(repr(error), 200)}).\n"
-                f"Set PNO_DATA to a folder that has {name}, or save in {path.parent}:{addresses}"
+                f"Set PNO_DATA to a folder that has {name}, or save in {path.parent}: {addresses}"
             ) from None
 
 

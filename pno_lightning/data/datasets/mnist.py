@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data.base import ProblemData
-from pno_lightning.data.datasets.digits import Source, load_digits
-from pno_lightning.data.datasets.downloads import download
+from pno_lightning.data.datasets.digits import Source, download_mnist, load_digits
 from pno_lightning.data.samples import Samples
 from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
 from pno_lightning.predictors.task import Task, edge_products
@@ -73,7 +72,7 @@ class DigitData(ProblemData):
 
     def prepare_data(self) -> None:
         if self.source == "mnist":
-            download("MNIST")
+            download_mnist()
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
         images, self.digits = load_digits(self.source)

@@ -6,18 +6,23 @@ import hashlib
 import itertools
 import json
 import math
+import os
 import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from pno_lightning.errors import InputError, require_choice
+from pno_lightning.studies.options import (
+    Setting,
+    as_json,
+    config_text,
+    read_mapping,
+    self_contained,
+    settings_of,
+)
 
 MAX_RUNS = 100_000
-CHOOSES_METHOD = r'--model(=|$)|\{(.*, )?"model": ("|\{(.*, )?"class_path")'
-INPUT_FILE = r'(?:"(?:path|network)": "|\.(?:path|network)[=\n])([^"\n]+)'
 
 Where = dict[str, Any]  # axis: a level, or a list of levels
 
@@ -30,9 +35,12 @@ class Run:
 
     @property
     def label(self) -> str:
-        return " ".join(
-            str(v) if k in ("data", "method") else f"{k}={v}" for k, v in self.levels.items()
-        )
+        return _label(self.levels)
+
+    @property
+    def takes_any_gpu(self) -> bool:
+        """Whether it runs on one device, and doesn't say which."""
+        return dict(settings_of(self.args)).get("trainer.devices", 1) == 1
 
     @property
     def folder_name(self) -> str:
@@ -63,11 +71,11 @@ class Study:
 
     @classmethod
     def read(cls, path: Path) -> "Study":
-        content = _read_mapping(path)
+        content = read_mapping(path)
         if (parent := content.pop("extends", None)) is not None:
             if Path(str(parent)).name != parent:  # or the paths in it would mean other files
                 raise InputError(f"{path}: extends must name a file in the same folder.")
-            content = _read_mapping(path.with_name(parent)) | content
+            content = read_mapping(path.with_name(parent)) | content
         try:
             for key, value in content.items():
                 require_choice("key", key, [each.name for each in fields(cls)][1:])
@@ -102,39 +110,36 @@ class Study:
             dict(zip(self.axes, cell, strict=True))
             for cell in itertools.product(*self.axes.values())
         ]
-        planned = [
-            (c, self._cell_args(c)) for c in cells if not any(matches(c, w) for w in self.exclude)
-        ]
-        if not planned:
+        cells = [c for c in cells if not any(matches(c, where) for where in self.exclude)]
+        if not cells:
             raise InputError(f"{self.path}: exclude leaves no run.")
-        extra = [
-            _inlined(Path(a)) if before in ("-c", "--config") else a
-            for before, a in itertools.pairwise(["", *extra])
-        ]
-        if len(self.methods) > 1 and any(re.match(CHOOSES_METHOD, arg) for arg in extra):
+        extra = self_contained(extra)
+        overrides = settings_of(extra)
+        if len(seeds) > 1 and "seed_everything" in dict(overrides):
             raise InputError(
-                "the study chooses the methods, but an option or config after it names a model, "
-                "which would replace them all. Leave `model` out of it."
+                "the study chooses the seeds, but an option or config after it sets "
+                "seed_everything, which would replace them all. Leave it out, and use --seeds."
             )
+        args = [self._cell_args(cell, self.base) for cell in cells]
+        settings = [settings_of(each) + overrides for each in args]
+        self._check_labels(cells, settings)
         digest = functools.cache(_file_digest)
-        inputs = [
-            list(map(digest, re.findall(INPUT_FILE, "\n".join(a + extra)))) for _, a in planned
-        ]
+        inputs = [list(map(digest, _input_files(each))) for each in settings]
         return [
             Run(
                 cell | {"seed": seed},
-                [*args, f"--seed_everything={seed}", f"--data.seed={seed}", *extra],
+                [*own, f"--seed_everything={seed}", f"--data.seed={seed}", *extra],
                 digests,
             )
             for seed in seeds
-            for (cell, args), digests in zip(planned, inputs, strict=True)
+            for cell, own, digests in zip(cells, args, inputs, strict=True)
         ]
 
-    def _cell_args(self, cell: dict[str, Any]) -> list[str]:
+    def _cell_args(self, cell: dict[str, Any], base: Any) -> list[str]:
         point = dict(zip(self.grid, list(cell.values())[2:], strict=True))
         adjusted = [rule["use"] for rule in self.adjust if matches(cell, rule["where"])]
         return self._args(
-            [self.data[cell["data"]], self.methods[cell["method"]], self.base, point, adjusted]
+            [self.data[cell["data"]], self.methods[cell["method"]], base, point, adjusted]
         )
 
     def _args(self, settings: Any) -> list[str]:
@@ -142,8 +147,36 @@ class Study:
         if isinstance(settings, list):
             return [arg for part in settings for arg in self._args(part)]
         if isinstance(settings, dict):
-            return [f"--{k}={v if isinstance(v, str) else _json(v)}" for k, v in settings.items()]
-        return [] if settings is None else ["--config", _inlined(self.path.parent / str(settings))]
+            return self_contained(
+                [f"--{k}={v if isinstance(v, str) else as_json(v)}" for k, v in settings.items()]
+            )
+        return (
+            [] if settings is None else ["--config", config_text(self.path.parent / str(settings))]
+        )
+
+    def _check_labels(self, cells: list[dict[str, Any]], settings: list[list[Setting]]) -> None:
+        """Settings for all runs may override the file, but not what a run's label says."""
+        labelled = {"model": "the methods"} | {
+            key: f"the levels of {key}" for key, _ in settings_of(self._args(self.grid))
+        }
+        if len(self.data) > 1:
+            labelled["data"] = "the data"
+        first_with: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+        for cell, each in zip(cells, settings, strict=True):
+            own, final = dict(settings_of(self._cell_args(cell, None))), dict(each)
+            for key, what in labelled.items():
+                if key in own and own[key] != final[key]:
+                    raise InputError(
+                        f"the study chooses {what}, but an option, config or `base` for all runs "
+                        f"names a {key}, {final[key]}, which would run as {_label(cell)}. "
+                        f"Leave `{key}` out of it."
+                    )
+            twin, twins_own = first_with.setdefault(as_json(sorted(final.items())), (cell, own))
+            if lost := sorted(k for k in own | twins_own if own.get(k) != twins_own.get(k)):
+                raise InputError(
+                    f"{_label(twin)} and {_label(cell)} differ only in {', '.join(lost)}, which an "
+                    "option, config or `base` sets for all runs. Leave that out."
+                )
 
     def _check(self) -> None:
         if len(self.axes) != 2 + len(self.grid) or "seed" in self.axes:
@@ -190,29 +223,25 @@ def file_name(text: str) -> str:
     return re.sub(r"[^\w.=-]+", "_", text)[:80]
 
 
+def _label(levels: dict[str, Any]) -> str:
+    return " ".join(str(v) if k in ("data", "method") else f"{k}={v}" for k, v in levels.items())
+
+
+def _input_files(settings: list[Setting]) -> list[str]:
+    """Whatever names a file, or should."""
+    return [
+        name
+        for key, value in settings
+        for name in _listed(value)
+        if isinstance(name, str) and (key.endswith((".path", ".network")) or os.path.isfile(name))  # noqa: PTH113 (any text)
+    ]
+
+
 def _file_digest(name: str) -> str:
-    with contextlib.suppress(OSError), Path(name).open("rb") as file:  # else the run will say why
+    with contextlib.suppress(OSError), Path(name).expanduser().open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-    return ""
+    return ""  # the run will say why
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
-
-
-def _inlined(path: Path) -> str:
-    return _json(_read_mapping(path))
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, default=str, ensure_ascii=False)
-
-
-def _read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path} must hold a YAML mapping.")
-    return content
