@@ -58,6 +58,8 @@ def read_mapping(path: Path) -> dict[str, Any]:
         content = yaml.safe_load(text)
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested more than YAML's parser can follow.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold a YAML mapping.")
     return content
@@ -72,7 +74,7 @@ def _parsed(text: str) -> Any:
     refuse_deep(text, "an option")
     try:
         return yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError):  # `pno fit` will say why
+    except (yaml.YAMLError, ValueError, RecursionError):  # `pno fit` will say why
         return text
 
 
