@@ -48,8 +48,9 @@ _MODULES = {
         "listwise_ranking",
     ],
     "evaluation": ["regret", "worst_regret"],
-    "predictors": ["Task", "Predictor", "MLP", "DeepSets", "CNN", "WordSimilarity"],
+    "predictors": ["Task", "Predictor", "MLP", "DeepSets", "CNN", "WordSimilarity", "Recipe"],
     "data": [
+        "Arrays",
         "Batch",
         "Samples",
         "ProblemData",

@@ -13,6 +13,7 @@ model:
         hidden: [64]
         dropout: 0.2
     gamma: 0.1
+    gamma_unit: 1.0
     learning_rate: 0.003
     final_learning_rate: 0.0005
 trainer:

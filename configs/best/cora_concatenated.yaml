@@ -8,5 +8,6 @@ model:
   init_args:
     head: sigmoid
     gamma: 0.5
+    gamma_unit: 1.0
 trainer:
   max_epochs: 4

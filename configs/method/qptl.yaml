@@ -2,3 +2,4 @@ model:
   class_path: QPTL
   init_args:
     gamma: 1.0
+    gamma_unit: 1.0

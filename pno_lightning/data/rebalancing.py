@@ -24,15 +24,14 @@ class BalancedItems:
         from imblearn.under_sampling import RandomUnderSampler
 
         task, samples = data.task, data.samples("train")
+        if not task.layout.has_items:
+            raise InputError("rebalance trains on single items, but these share their features.")
         if task.classes is None:
             raise InputError("rebalance needs labels in classes, but these are real numbers.")
         self.generator, self.shares, self.shape = data.generator, len(samples), task.feature_shape
         self.pool, items = samples.pooled()
         labels = samples.labels_of(torch.arange(len(samples)))
-        rows = items[..., None]
-        if task.pairing == "concatenate":
-            left, right = task.sides(items)
-            rows = torch.stack(torch.broadcast_tensors(left[:, :, None], right[:, None]), dim=-1)
+        rows = task.layout.items_of_labels(items)
         present = task.label_mask(samples.known.get("mask"))
         kept = slice(None) if present is None else present.flatten()
         self.rows = rows.reshape(labels.numel(), -1)[kept]

@@ -12,6 +12,7 @@ from torch import Tensor
 from pno_lightning.errors import InputError, InvalidSampleError, renumbering
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
+from pno_lightning.problems import Problem
 from pno_lightning.ranks import ALONE, Ranks
 
 SOLVE_AT_ONCE = 2**20  # variables
@@ -21,7 +22,14 @@ Columns = dict[str, Tensor]  # each with one row a sample
 
 
 class Batch(NamedTuple):
-    """`B` problem-samples."""
+    """`B` problem-samples, as a method's `loss` gets them.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> batch = next(iter(pno.SyntheticKnapsack(batch_size=4).train_dataloader()))
+        >>> batch.features.shape, batch.true.shape
+        (torch.Size([4, 1, 5]), torch.Size([4, 32]))
+    """
 
     index: Tensor  # type: ignore[assignment]  # [B], each sample's place in its split
     features: Tensor  # [B, items, *feature_shape]
@@ -52,6 +60,11 @@ class Samples:
         items: `[samples, items]` indices into the pool, so that samples share their features.
         known: Per-sample parameters by name, batch first. `mask` marks the real items where
             sizes vary.
+
+    Example:
+        >>> features, values = torch.randn(30, 8, 5), torch.rand(30, 8)
+        >>> len(Samples(features, values, known={"capacity": torch.ones(30)}))
+        30
     """
 
     features: Tensor
@@ -59,6 +72,7 @@ class Samples:
     items: Tensor | None = None
     known: dict[str, Tensor] = field(default_factory=dict)
     solutions: Tensor | None = field(default=None, init=False, repr=False)
+    solved_for: Problem | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.features if self.items is None else self.items)
@@ -93,15 +107,31 @@ class Samples:
             for part in task.parts.values()
         ]
         deviation, mean = torch.tensor([torch.std_mean(part, correction=0) for part in real]).T
+        deviation = torch.where(deviation > 0, deviation, mean.abs())
         return torch.stack([mean, torch.where(deviation > 0, deviation, 1.0)])
 
-    def batch(self, task: Task, index: Tensor, weight: Tensor) -> Batch:
+    def value_deviation(self, task: Task) -> float:
+        """The deviation of the real true values, or their size where all are equal."""
+        index, true = next(self.parts(task))
+        mask = task.value_mask(self.known_of(index).get("mask"))
+        real = true if mask is None else true[mask]
+        return real.std(correction=0).item() or real.abs().max().item() or 1.0
+
+    def decision_size(self) -> float:
+        """The mean size of the optimal decisions' nonzero entries: 1 where they are 0 or 1."""
+        assert self.solutions is not None
+        first = self.solutions[: math.ceil(SOLVE_AT_ONCE / self.solutions.shape[1])]
+        sizes = first[first != 0].double().abs()
+        return sizes.mean().item() if len(sizes) else 1.0
+
+    def features_of(self, index: Tensor) -> Tensor:
         if self.items is None:
-            features = self.features[index]
-        else:  # several times faster than indexing with a matrix
-            rows = self.items[index]
-            features = self.features.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-        labels = self.labels_of(index)
+            return self.features[index]
+        rows = self.items[index]  # several times faster than indexing with a matrix
+        return self.features.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+    def batch(self, task: Task, index: Tensor, weight: Tensor) -> Batch:
+        features, labels = self.features_of(index), self.labels_of(index)
         solution = labels[:, :0] if self.solutions is None else self.solutions[index]
         solution = solution if solution.is_floating_point() else solution.to(labels.dtype)
         true = task.combine(labels)
@@ -115,7 +145,7 @@ class Samples:
 
     def solve(self, task: Task, oracle: Oracle, split: str, ranks: Ranks = ALONE) -> None:
         """Find the true optima, once among all processes."""
-        if self.solutions is not None:
+        if self.solutions is not None and self.solved_for is task.problem:
             return
 
         def optima(among: slice) -> Tensor:
@@ -127,6 +157,7 @@ class Samples:
             return torch.cat(solved)
 
         self.solutions = torch.cat(ranks.share(optima, len(self)))
+        self.solved_for = task.problem
 
     def label_rows(self) -> int:
         return len(self.features)
@@ -137,11 +168,6 @@ class Samples:
             raise InputError(
                 f"the {split} split has no problem-samples. Use more data or smaller problems."
             )
-        shape = list(self.features.shape[2 if self.items is None else 1 :])
-        if shape != task.feature_shape:
-            raise InputError(
-                f"the {split} features are {shape} an item, but the task says {task.feature_shape}."
-            )
         lengths = {name: (len(value), len(self)) for name, value in self.known.items()}
         if not callable(self.labels):
             lengths["labels"] = len(self.labels), self.label_rows()
@@ -150,15 +176,24 @@ class Samples:
                 raise InputError(
                     f"the {split} split's {name} has {found} rows; expected {expected}."
                 )
-        if not self.features.is_floating_point():
-            self.features = self.features.float()
         if "mask" in self.known:
             self.known["mask"] = self.known["mask"].bool()
+        self._check_features(task, split)
         self._check_labels(task, split)
+
+    def _check_features(self, task: Task, split: str) -> None:
+        shape = list(self.features.shape[2 if self.items is None else 1 :])
+        if shape != task.feature_shape:
+            raise InputError(
+                f"the {split} features are {shape} an item, but the task says {task.feature_shape}."
+            )
+        if not self.features.is_floating_point():
+            self.features = self.features.float()
         if not self.features.sum().isfinite():
             pool, items = self.pooled()
             faulty = ~pool.isfinite().reshape(len(pool), -1).all(dim=1)[items]
-            for sample, item in faulty.nonzero()[:1].tolist():
+            if faulty.any():
+                sample, item = faulty.nonzero()[0].tolist()
                 cause = f"item {item} has NaN or infinity among its features. Fill in or drop it."
                 raise InvalidSampleError(sample, cause, f"the {split} split")
 
@@ -174,7 +209,8 @@ class Samples:
                     strange if mask is None else strange & mask
                 )
             for fault, found in faults.items():
-                for row, item in found.nonzero()[:1].tolist():
+                if found.any():
+                    row, item = found.nonzero()[0].tolist()
                     cause = f"label {item} is {labels[row, item]:g}, which is {fault}."
                     raise InvalidSampleError(int(index[row]), cause, f"the {split} split")
 

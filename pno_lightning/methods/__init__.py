@@ -1,24 +1,27 @@
 """LightningModules, one a method."""
 
 from pno_lightning.methods.base import Method
+from pno_lightning.methods.blackbox import Blackbox
 from pno_lightning.methods.branch_and_learn import BranchAndLearn, BranchAndLearnCorrection
 from pno_lightning.methods.caching import CachingMethod
+from pno_lightning.methods.contrastive import Contrastive
+from pno_lightning.methods.fenchel_young import FenchelYoung
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.hedged import Hedged
-from pno_lightning.methods.interpolated import Blackbox, Identity, PerturbationGradient
+from pno_lightning.methods.identity import Identity
+from pno_lightning.methods.imle import IMLE
+from pno_lightning.methods.listwise_ranking import ListwiseRanking
 from pno_lightning.methods.mimo import MIMODeepSets
-from pno_lightning.methods.perturbed import IMLE, FenchelYoung, PerturbedOptimizer
+from pno_lightning.methods.pairwise_ranking import PairwiseRanking
+from pno_lightning.methods.perturbation_gradient import PerturbationGradient
+from pno_lightning.methods.perturbed_optimizer import PerturbedOptimizer
+from pno_lightning.methods.pointwise_ranking import PointwiseRanking
 from pno_lightning.methods.qptl import QPTL
-from pno_lightning.methods.ranking import (
-    Contrastive,
-    ListwiseRanking,
-    PairwiseRanking,
-    PointwiseRanking,
-)
 from pno_lightning.methods.regressor import Regressor
 from pno_lightning.methods.score_function import ScoreFunction
 from pno_lightning.methods.spo_plus import SPOPlus
 from pno_lightning.methods.two_stage import TwoStage
+from pno_lightning.runtime.docstrings import document_inherited_settings
 
 __all__ = [
     "IMLE",
@@ -44,3 +47,6 @@ __all__ = [
     "ScoreFunction",
     "TwoStage",
 ]
+
+for _name in __all__:
+    document_inherited_settings(globals()[_name], ("predictor",) * (_name == "MIMODeepSets"))

@@ -1,9 +1,12 @@
 """Methods that fit themselves to all the training data at once, with no optimiser."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
+from lightning.pytorch import Callback
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
@@ -11,11 +14,14 @@ from pno_lightning.errors import NotApplicableError, renumbering
 from pno_lightning.methods.base import Method
 from pno_lightning.predictors import Task
 
+AT_ONCE = 2**21  # numbers among the features
+
 
 class DirectMethod(Method):
     """A subclass sets `steps_per_epoch`, and defines `fit_step`. It runs in float64 on the CPU."""
 
     predicts_constraints = True
+    takes_shared_features = False
     steps_per_epoch: int
 
     def __init__(self, **kwargs: Any) -> None:
@@ -29,25 +35,54 @@ class DirectMethod(Method):
         raise NotImplementedError
 
     def build(self, task: Task) -> None:
-        if task.pairing != "none":
+        name, allowed = type(self).__name__, ["none", *["shared"] * self.takes_shared_features]
+        if task.pairing not in allowed:
             raise NotApplicableError(
-                f"{type(self).__name__} predicts each item from its own features, so it can't "
+                f"{name} predicts each item from its own features, so it can't "
                 f"take the pairing {task.pairing!r}. Use a gradient method."
             )
 
+    def take_task(self, task: Task) -> None:
+        if not task.has_truth:
+            raise NotApplicableError(
+                f"{type(self).__name__} needs true values, but the data has only observed "
+                "decisions. Use FenchelYoung."
+            )
+        super().take_task(task)
+
+    def configure_callbacks(self) -> list[Callback]:
+        trainer = self.trainer
+        if trainer.gradient_clip_val or trainer.accumulate_grad_batches != 1:
+            raise NotApplicableError(
+                f"{type(self).__name__} has no gradients to clip or accumulate: leave out "
+                "gradient_clip_val and accumulate_grad_batches."
+            )
+        return super().configure_callbacks()
+
     def rows(self, features: Tensor) -> np.ndarray:
         """`[B, items, features]` in float64."""
-        self.check_features(features)
+        features = self.task.checked(features)
         return features.detach().cpu().double().reshape(*features.shape[:2], -1).numpy()
 
-    def training_arrays(self, data: ProblemData) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All training features, their labels, and which items are real."""
+    def training_labels(self, data: ProblemData) -> tuple[np.ndarray, np.ndarray]:
+        """All training labels, and which of them are real."""
         samples = data.samples("train")
-        pool, items = samples.pooled()
         labels = samples.labels_of(torch.arange(len(samples))).double().numpy()
         mask = self.task.label_mask(samples.known.get("mask"))
-        real = np.ones(labels.shape, bool) if mask is None else mask.numpy()
-        return self.rows(pool[items]), labels, real
+        return labels, np.ones(labels.shape, bool) if mask is None else mask.numpy()
+
+    def training_features(self, index: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Those training samples a few at a time, with their `rows`."""
+        samples = self.data.samples("train")
+        count = math.ceil(AT_ONCE / samples.features_of(torch.arange(1)).numel())
+        for some in torch.from_numpy(index).split(count):
+            yield some.numpy(), self.rows(samples.features_of(some))
+
+    def training_arrays(self, data: ProblemData) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All training features at once, their labels, and which items are real."""
+        samples = data.samples("train")
+        features = self.rows(samples.features_of(torch.arange(len(samples))))
+        return features, *self.training_labels(data)
 
     def training_step(self, step: int, batch_idx: int) -> None:
         with self.ranks.failing_together(), renumbering(None, "the train split"):

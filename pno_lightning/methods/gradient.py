@@ -1,58 +1,76 @@
 """Methods that train a network by gradient descent on one loss."""
 
-import math
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import torch
 from lightning.pytorch.utilities import rank_zero_warn
-from torch import Tensor, nn
+from torch import Tensor
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
+from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
+from pno_lightning.data.base import widest_float
 from pno_lightning.data.samples import naming_samples
-from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
+from pno_lightning.errors import (
+    InputError,
+    NotApplicableError,
+    require_choice,
+    require_not_negative,
+    require_positive,
+)
 from pno_lightning.evaluation.classification import area_under_curve
+from pno_lightning.losses.named import Context
 from pno_lightning.methods.base import Method
 from pno_lightning.oracles.inputs import as_batch
-from pno_lightning.predictors import (
-    MLP,
+from pno_lightning.predictors import MLP, Predictor, Recipe, Task, Wrapped
+from pno_lightning.predictors.base import own_predictor
+from pno_lightning.predictors.heads import (
+    HEADS,
     GumbelHead,
     Head,
+    HeadName,
     LinearHead,
-    Predictor,
     SigmoidHead,
-    Task,
-    Wrapped,
 )
-from pno_lightning.predictors.heads import PositiveHead
 from pno_lightning.predictors.normalization import SharedBatchNorm
+from pno_lightning.runtime import optimizers
 from pno_lightning.runtime.scores import Columns
-
-RELATIVE_EPSILON = 1e-2
-
-HEADS: dict[str, type[Head]] = {
-    "linear": LinearHead,
-    "positive": PositiveHead,
-    "sigmoid": SigmoidHead,
-    "gumbel": GumbelHead,
-}
+from pno_lightning.spec import describe
 
 
 class GradientMethod(Method):
-    """A predictor trained with AdamW. A subclass defines `loss`.
+    """A network that is trained by gradient descent. Subclass it, and define `loss`, to add one.
 
     Args:
-        predictor: The network; by default one hidden layer of 200 units.
+        predictor: The network: one of ours, or from Python any `nn.Module`. By default it has one
+            hidden layer of 200 units. One that another method has trained is copied.
         learning_rate: The step size.
         final_learning_rate: If given, the rate moves geometrically to this by the last epoch.
-        weight_decay: AdamW's decay; 0 gives plain Adam.
+        weight_decay: The optimiser's decay; 0 makes AdamW plain Adam.
         head: What turns the network's output into a value.
         tau: The Gumbel head's temperature.
         final_tau: If given, the temperature moves geometrically to this by the last epoch.
         pretrain_epochs: The first epochs train on the head's ordinary supervised loss.
+        optimizer: A torch optimiser's class, or a function that makes one; by default AdamW.
+        scheduler: Likewise for the learning rate. `ReduceLROnPlateau` follows validation regret.
+        scheduler_interval: Whether the scheduler moves each `epoch` or each `step`; by default
+            each epoch, except for `OneCycleLR` and `CyclicLR`.
+
+    Example:
+        >>> class Absolute(GradientMethod):
+        ...     def loss(self, predicted, batch):
+        ...         return (predicted - batch.true).abs().mean(dim=1)
+        >>> method = Absolute(learning_rate=0.01, optimizer=torch.optim.RMSprop)
     """
 
     head: Head
-    spread = 1.0  # the true training values' deviation, as a unit for noise and margins
+    needs_truth = True  # else observed decisions are enough
+    uses_gamma = False  # whether it has `gamma_unit`
+    gamma_unit: float | None
+    deviation = 1.0  # of the true training values, as a unit for noise and margins
+    _usual_gamma_unit = 1.0
 
     def __init__(
         self,
@@ -60,10 +78,13 @@ class GradientMethod(Method):
         learning_rate: float = 1e-3,
         final_learning_rate: float | None = None,
         weight_decay: float = 0.0,
-        head: Literal["linear", "positive", "sigmoid", "gumbel"] = "linear",
+        head: HeadName = "linear",
         tau: float = 1.0,
         final_tau: float | None = None,
         pretrain_epochs: int = 0,
+        optimizer: Callable[[Iterable], Optimizer] | None = None,
+        scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+        scheduler_interval: Literal["epoch", "step"] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -71,33 +92,57 @@ class GradientMethod(Method):
         require_positive(tau=tau, final_tau=final_tau)
         require_not_negative(weight_decay=weight_decay, pretrain_epochs=pretrain_epochs)
         require_choice("head", head, HEADS)
+        require_choice("scheduler_interval", scheduler_interval or "step", ["epoch", "step"])
+        if scheduler is not None and final_learning_rate is not None:
+            raise InputError("scheduler and final_learning_rate both move the rate: give one.")
         self.head_name, self.tau, self.final_tau = head, tau, final_tau
-        self.pretrain_epochs = pretrain_epochs
-        network: Any = MLP() if predictor is None else predictor
-        if not isinstance(network, nn.Module):
-            raise InputError(f"predictor must be a Predictor, such as MLP(), not {predictor!r}.")
-        self.predictor = network if isinstance(network, Predictor) else Wrapped(network)
+        self.pretrain_epochs, self.final_learning_rate = pretrain_epochs, final_learning_rate
+        self.predictor = own_predictor(MLP() if predictor is None else predictor)
         if predictor is None:  # stored like any other default
-            self.remember(predictor=network)
-        self.learning_rate, self.final_learning_rate = learning_rate, final_learning_rate
-        self.weight_decay = weight_decay
+            self.remember(predictor=self.predictor)
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self._optimizer = None if optimizer is None else Recipe.of(optimizer, Optimizer)
+        if self._optimizer is not None:
+            self._optimizer, own = optimizers.with_one_source(self._optimizer, self._rates())
+            self.learning_rate, self.weight_decay = own["lr"], own["weight_decay"]
+            self.remember(learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+        self._scheduler = None if scheduler is None else Recipe.of(scheduler, LRScheduler)
+        self.scheduler_interval = scheduler_interval
+        self.remember(optimizer=self._optimizer, scheduler=self._scheduler)
         self._losses: list[Tensor] = []
 
     def loss(self, predicted: Tensor, batch: Batch) -> Tensor:
         """One value a problem-sample, `[B]`, for the predicted parameter `[B, n]`."""
         raise NotImplementedError(f"{type(self).__name__} must define loss(predicted, batch).")
 
+    def context(self, batch: Batch) -> Context:
+        """What the named losses take besides the prediction."""
+        units = self.deviation, self._usual_gamma_unit
+        return Context(batch.true, batch.solution, batch.known, self.oracle, *units)
+
     def make_head(self, task: Task) -> Head:
         return HEADS[self.head_name](task)
 
+    def take_task(self, task: Task) -> None:
+        if self.needs_truth and not task.has_truth:
+            raise NotApplicableError(
+                f"{type(self).__name__} needs true values, but the data has only observed "
+                "decisions. Use FenchelYoung."
+            )
+        super().take_task(task)
+        self.task.has_truth = task.has_truth
+
     def build(self, task: Task) -> None:
+        if self.predictor.is_built and not self.predictor.is_trained:  # by another method, since
+            self.predictor = self.predictor.with_arguments()
         self.head = self.make_head(task)
-        self.predictor.prepare(task, self.head.outputs * len(task.parts))
+        self.predictor.prepare(task, self.head.outputs)
 
     def fit_statistics(self, data: ProblemData) -> None:
         if isinstance(self.predictor, Wrapped):  # it may be trained already: leave its scales alone
             return
-        self.predictor.fit_statistics(data.samples("train").item_features(self.task))
+        if not self.predictor.is_trained:
+            self.predictor.fit_statistics(data.samples("train").item_features(self.task))
         if isinstance(self.head, LinearHead):
             self.head.statistics.copy_(data.samples("train").label_statistics(self.task))
 
@@ -106,16 +151,21 @@ class GradientMethod(Method):
 
     def outputs(self, features: Tensor, mask: Tensor | None) -> Tensor:
         """The predictor's outputs, in single precision at least."""
-        self.check_features(features)
-        outputs, parts = self.predictor(features, mask), self.task.parts.values()
-        if outputs.dim() != 3 or outputs.shape[2] != self.head.outputs * len(parts):
-            raise InputError(
-                f"the predictor returned shape {list(outputs.shape)}; "
-                f"expected [B, labels, {self.head.outputs * len(parts)}]."
-            )
-        if len(parts) > 1:  # each parameter has outputs of its own
-            own = outputs.chunk(len(parts), dim=2)
+        features, parts = self.task.checked(features), self.task.parts.values()
+        if features.dtype == torch.float64:
+            features = features.to(widest_float(self.device))
+        mask = None if mask is None else torch.as_tensor(mask).bool().to(self.device)
+        outputs = self.predictor(features.to(self.device), mask)
+        if len(parts) > 1 and outputs.shape[2:] == (self.head.outputs * len(parts),):
+            own = outputs.chunk(len(parts), dim=2)  # each parameter has outputs of its own
             outputs = torch.cat([o[:, items] for o, items in zip(own, parts, strict=True)], dim=1)
+        if outputs.shape[2:] != (self.head.outputs,):
+            labels = "labels" if self.task.layout.has_items else sum(self.task.sizes())
+            hint = " If features belong to whole samples, give Arrays features_of='sample'."
+            raise InputError(
+                f"the predictor returned shape {list(outputs.shape)}; expected [B, {labels}, "
+                f"{self.head.outputs}].{hint * (self.task.fold_items and labels == 'labels')}"
+            )
         return outputs if outputs.dtype == torch.float64 else outputs.float()
 
     def prediction_loss(self, batch: Batch) -> Tensor:
@@ -131,6 +181,11 @@ class GradientMethod(Method):
         return _mean(losses, self.task.label_mask(mask))
 
     def score_batch(self, batch: Batch, split: str) -> Columns:
+        if not self.task.has_truth:
+            decided = self.decided(batch, split)
+            observed = batch.solution.cpu()[batch.weight.cpu() > 0]
+            error = (decided["decision"] - observed).abs().mean(dim=1)
+            return {"decision_error": error, "index": decided["index"]}
         columns = super().score_batch(batch, split)
         if self.task.classes == [0, 1]:
             outputs = self.outputs(batch.features, batch.known.get("mask"))
@@ -166,7 +221,7 @@ class GradientMethod(Method):
 
     def annealed(self, first: float, last: float | None) -> float:
         """This epoch's value on a geometric path from `first` to `last`, after any pre-training."""
-        if last is None or self._trainer is None:
+        if last is None or self.attached_trainer is None:
             return first
         epochs = self.trainer.max_epochs
         if epochs is None or epochs < 0:
@@ -178,14 +233,17 @@ class GradientMethod(Method):
         for layer in self.modules():
             if isinstance(layer, SharedBatchNorm):
                 layer.share = None
+        if not self.task.has_truth and self.pretrain_epochs:
+            raise NotApplicableError("pretrain_epochs needs true values, but the data has none.")
         samples = self.data.samples("train")
-        index, true = next(samples.parts(self.task))
-        mask = samples.known_of(index).get("mask")
-        real = true if mask is None else true[mask.repeat(1, len(self.task.predicted))]
-        self.spread = real.std(correction=0).item() or 1.0
-        pool, items = samples.pooled()
-        parts = ((items[index], samples.labels_of(index)) for index, _ in samples.parts(self.task))
-        self.predictor.start_training(pool, parts)
+        self.deviation = samples.value_deviation(self.task)
+        if self.uses_gamma:  # γ is weighed against the head's outputs
+            size = 1.0 if isinstance(self.head, SigmoidHead) else self.deviation
+            self._usual_gamma_unit = size / self.data.solved("train").decision_size()
+        if type(self.predictor).start_training is not Predictor.start_training:
+            pool, items = samples.pooled()
+            indices = (index for index, _ in samples.parts(self.task))
+            self.predictor.start_training(pool, ((items[i], samples.labels_of(i)) for i in indices))
         epochs = self.trainer.max_epochs
         if self.pretrain_epochs and epochs is not None and 0 <= epochs <= self.pretrain_epochs:
             rank_zero_warn(
@@ -198,15 +256,30 @@ class GradientMethod(Method):
         if isinstance(self.head, GumbelHead):
             self.head.temperature = self.annealed(self.tau, self.final_tau)
         optimizer = self.trainer.optimizers[0]
-        pretraining, group = self.current_epoch < self.pretrain_epochs, optimizer.param_groups[0]
-        if group.setdefault("pretraining", pretraining) != pretraining:
-            optimizer.state.clear()  # Adam's moments are on the other loss's scale
-            group["pretraining"] = pretraining
-            if "eps_is_set" in group:
-                group["eps_is_set"] = False
-        if self.final_learning_rate is not None:
-            for group in optimizer.param_groups:
-                group["lr"] = self.annealed(self.learning_rate, self.final_learning_rate)
+        optimizers.restart_after_pretraining(optimizer, self.current_epoch < self.pretrain_epochs)
+        wanted = self._rates() | {"lr": self.annealed(self.learning_rate, self.final_learning_rate)}
+        if self._optimizer is not None:
+            wanted |= self._optimizer.settings
+        optimizers.follow(optimizer, self._schedulers(), wanted)
+
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        # Lightning would do this after the epoch's checkpoint, and so lose a step on resuming.
+        if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
+            for scheduler in self._schedulers():
+                if isinstance(scheduler, ReduceLROnPlateau) and self._scheduler is not None:
+                    watched = "regret" if self.task.has_truth else "decision_error"
+                    scheduler.step(self.scores["val"][watched])
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        if not isinstance(scheduler, ReduceLROnPlateau) or self._scheduler is None:
+            super().lr_scheduler_step(scheduler, metric)
+
+    def _schedulers(self) -> list[Any]:
+        return [config.scheduler for config in self.trainer.lr_scheduler_configs]
+
+    def _rates(self) -> dict[str, float]:
+        return {"lr": self.learning_rate, "weight_decay": self.weight_decay}
 
     def on_train_epoch_end(self) -> None:
         super().on_train_epoch_end()
@@ -215,25 +288,41 @@ class GradientMethod(Method):
             mean = self.trainer.strategy.reduce(torch.stack(losses).mean())
             self.log_figure("train/loss", float(mean), prog_bar=True)
 
-    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        """Set Adam's ε by the first gradient.
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
+        optimizers.fit_to_gradients(optimizer)
 
-        Decision losses have many gradients that cancel exactly. With a fixed ε, Adam would blow
-        their rounding up to whole steps, which differ with the number of processes.
-        """
-        group = optimizer.param_groups[0]
-        if group.get("eps_is_set") is False and "eps" in group:
-            gradients = [p.grad.flatten() for p in group["params"] if p.grad is not None]
-            if 0 < (size := torch.cat(gradients).double().square().mean().sqrt().item()) < math.inf:
-                group.update(eps=max(RELATIVE_EPSILON * size, 1e-30), eps_is_set=True)
+    def configure_optimizers(self) -> Any:
+        if self._optimizer is None:
+            # The fused step is several times faster. But Lightning can't clip around it under
+            # mixed precision, and leaves its gradients scaled where there is a scaler.
+            precision, clips = self.trainer.precision, self.trainer.gradient_clip_val
+            fused = precision != "16-mixed" and not (clips and "mixed" in precision)
+            optimizer = optimizers.adam(self.parameters(), self._rates(), fused)
+        else:
+            optimizer = optimizers.made_by(self._optimizer, self.parameters(), self._rates())
+            applied = optimizer.param_groups[0]["applied"]
+            if self._rates() == optimizers.DEFAULTS:  # a function's own rates are then recorded
+                self.learning_rate, self.weight_decay = applied["lr"], applied["weight_decay"]
+        if self._scheduler is None:
+            return optimizer
+        scheduler = self._scheduler(optimizer)
+        if isinstance(scheduler, ReduceLROnPlateau) and "val" not in self.data.splits:
+            raise InputError("ReduceLROnPlateau needs a val split to follow.")
+        usual = "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"
+        schedule = {"scheduler": scheduler, "interval": self.scheduler_interval or usual}
+        return [optimizer], [schedule | {"monitor": "train/loss"}]
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # The fused step is several times faster, but Lightning can't clip around it under AMP.
-        fused = not self.trainer.gradient_clip_val or "mixed" not in self.trainer.precision
-        group = {"params": self.parameters(), "eps_is_set": False}
-        return torch.optim.AdamW(
-            [group], self.learning_rate, weight_decay=self.weight_decay, fused=fused
-        )
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[checkpoints.KEY]["gamma_unit"] = self.gamma_unit if self.uses_gamma else None
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        if self.uses_gamma and self.gamma_unit is None:  # a run keeps the unit that it began with
+            self.gamma_unit = checkpoint[checkpoints.KEY].get("gamma_unit")
+        if self.attached_trainer is not None and self.trainer.state.fn == "fit":
+            stored = checkpoint[checkpoints.KEY]["model"]["init_args"]
+            optimizers.refuse_other_recipes(stored, describe(self)["init_args"])
 
 
 def _mean(values: Tensor, mask: Tensor | None) -> Tensor:

@@ -14,11 +14,17 @@ from pno_lightning.predictors.regressors import Arrays
 from pno_lightning.problems.plan import Plan
 
 FOLDS = 5
+MAX_NUMBERS = 2**22  # in one sample's candidates
 AT_ONCE = 2**21  # items whose plans are held in memory together
 
 
 class Hedged(Regressor):
-    """Takes the plan with the best mean corrected value over scenarios around the forecast.
+    """Forecasts like `Regressor`, then picks the plan that does best over the forecast's errors.
+
+    This is sample average approximation on residuals, as in Kannan, Bayraksan and Luedtke,
+    "Data-Driven Sample Average Approximation with Covariate Information" (2022). Choose it for
+    predicted constraints, where a plan for the mean is often infeasible. Tune `kind` first; more
+    `scenarios` and `candidates` cost time when deciding.
 
     A scenario adds the errors that cross-validation made on one whole training sample, so items
     err together as they did there. The candidates are the optimal plans for the forecast, and for
@@ -28,6 +34,11 @@ class Hedged(Regressor):
         scenarios: The most scenarios to judge each plan on.
         candidates: The plans to choose from.
         relative: Fit and perturb on a logarithmic scale, where errors grow with the value.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
+        >>> method = pno.fit(Hedged(scenarios=20), data)
     """
 
     def __init__(
@@ -37,27 +48,29 @@ class Hedged(Regressor):
         require_positive(scenarios=scenarios, candidates=candidates)
         self.scenarios, self.candidates, self.relative = scenarios, candidates, relative
 
-    def fit_all(self, features: np.ndarray, labels: np.ndarray, real: np.ndarray) -> Arrays:
+    def fit_all(self, labels: np.ndarray, real: np.ndarray) -> Arrays:
         if len(labels) < FOLDS:
             raise InputError(
                 f"Hedged needs {FOLDS} training samples or more, to measure its errors."
+            )
+        if self.candidates * labels.shape[1] > MAX_NUMBERS:
+            raise InputError(
+                f"{self.candidates:,} candidates of {labels.shape[1]:,} values are over the limit "
+                f"of {MAX_NUMBERS:,} numbers. Lower candidates."
             )
         unit = np.array(np.abs(labels[real]).mean() / 4 or 1.0)
         targets = np.arcsinh(labels / unit) if self.relative else labels  # also for zero and below
         errors = np.empty_like(targets)
         for held_out in np.array_split(np.arange(len(labels)), FOLDS):
-            others = (np.delete(array, held_out, axis=0) for array in (features, targets, real))
-            errors[held_out] = targets[held_out] - self.forecast(
-                self.fit_arrays(*others), features[held_out]
-            )
+            others = real.copy()
+            others[held_out] = False
+            fitted = self.fit_arrays(targets, others)
+            for index, features in self.training_features(held_out):
+                errors[index] = targets[index] - self.forecast(fitted, features)
         generator = self._seeds
         # A padded item takes the error of some real one.
         errors = np.where(real, errors, generator.choice(errors[real], errors.shape))
-        return (
-            self.fit_arrays(features, targets, real)
-            | self._draws(errors, generator)
-            | {"unit": unit}
-        )
+        return self.fit_arrays(targets, real) | self._draws(errors, generator) | {"unit": unit}
 
     def _draws(self, errors: np.ndarray, generator: np.random.Generator) -> Arrays:
         """Drawn once, so that a sample's plan depends on nothing but its own features."""

@@ -5,28 +5,30 @@ from typing import Any
 from torch import Tensor
 
 from pno_lightning.data import Batch
-from pno_lightning.errors import InputError
-from pno_lightning.losses import spo_plus
+from pno_lightning.losses import named
 from pno_lightning.methods.caching import CachingMethod
-from pno_lightning.predictors import SigmoidHead
 
 
 class SPOPlus(CachingMethod):
-    """Trains on SPO+, a convex upper bound on regret, at one solve a sample and step.
+    """Trains a network to make good decisions, through a convex upper bound on regret.
+
+    This is the SPO+ loss of Elmachtoub and Grigas, "Smart 'Predict, then Optimize'" (2022). Try it
+    first wherever the objective is predicted: it costs one solve a sample and step, and has nothing
+    to tune but `learning_rate`. Where solving is slow, set `relaxed` or lower `solve_ratio`.
 
     Args:
         relaxed: Train on the linear relaxation, which is cheaper where the problem is hard.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
+        >>> method = pno.fit(SPOPlus(), data, max_epochs=1)
     """
 
     def __init__(self, *, relaxed: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        if relaxed and self.solve_ratio < 1:
-            raise InputError("relaxed solves are not cached: leave out relaxed or solve_ratio.")
+        self.refuse_caching_of(relaxed)
         self.relaxed = relaxed
 
     def loss(self, predicted: Tensor, batch: Batch) -> Tensor:
-        true, solution = batch.true, None if self.relaxed else batch.solution
-        if isinstance(self.head, SigmoidHead):
-            # SPO+ compares predictions with labels, so both must be on the head's scale.
-            true, solution = self.task.combine(batch.labels.sigmoid()), None
-        return spo_plus(predicted, true, self.oracle, solution, self.relaxed, **batch.known)
+        return named.spo_plus(predicted, self.context_on_head_scale(batch), self.relaxed)

@@ -1,6 +1,6 @@
 """Predict first, optimise afterwards: the papers' ML baseline."""
 
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from torch import Tensor
 
@@ -8,14 +8,15 @@ from pno_lightning.data import Batch
 from pno_lightning.data.rebalancing import BalancedItems, Rebalance
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.methods.gradient import GradientMethod
-from pno_lightning.predictors import Head, LinearHead, SigmoidHead, SoftmaxHead, Task
-
-Criterion = Literal["auto", "mse", "binary_cross_entropy", "cross_entropy"]
-Estimate = Literal["expected", "likeliest"]
+from pno_lightning.predictors import Head, Task
+from pno_lightning.predictors.heads import Criterion, Estimate, supervised_head
 
 
 class TwoStage(GradientMethod):
-    """Trains on prediction error alone, and calls the solver only to decide.
+    """Trains a network on prediction error alone, and calls the solver only to decide.
+
+    This is the two-stage baseline of the decision-focused papers. It is enough where the network
+    can learn the truth, and it predicts constraints too. Tune `learning_rate` and the predictor.
 
     Args:
         criterion: `auto` is binary cross-entropy for labels of 0 and 1, cross-entropy for other
@@ -24,6 +25,11 @@ class TwoStage(GradientMethod):
             linear objective.
         rebalance: Make the training labels' classes equally frequent, by `up`-sampling,
             `down`-sampling or `smote`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
+        >>> method = pno.fit(TwoStage(), data, max_epochs=1)
     """
 
     predicts_constraints = True
@@ -50,28 +56,15 @@ class TwoStage(GradientMethod):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit" and self.rebalance != "none":
-            if self.task.pairing == "shared":
-                raise InputError(
-                    "rebalance trains on single items, but these share their features."
-                )
             self._balanced = BalancedItems(self.data, self.rebalance)
 
     def make_head(self, task: Task) -> Head:
-        if self.head_name != "linear":
-            raise InputError("two-stage training takes its head from `criterion`, not from `head`.")
-        likeliest, auto = self.estimate == "likeliest", self.criterion == "auto"
-        if self.criterion == "mse" or (auto and task.classes is None):
-            if likeliest:
-                raise InputError("estimate 'likeliest' needs a classifier, not squared error.")
-            return LinearHead(task)
-        if self.criterion == "binary_cross_entropy" or (auto and task.classes == [0, 1]):
-            return SigmoidHead(task, likeliest)
-        return SoftmaxHead(task, likeliest)
+        return supervised_head(task, self.head_name, self.criterion, self.estimate)
 
     def training_loss(self, batch: Batch) -> Tensor:
         if self._balanced is None:
             return self.prediction_loss(batch)
         features, labels = self._balanced.share(batch.index, self.current_epoch)
-        outputs = self.outputs(features.to(batch.features), None)
+        outputs = self.outputs(features, None)
         losses = self.head.prediction_loss(outputs, labels.to(batch.labels))
         return losses.view(len(batch.index), -1).mean(dim=1)

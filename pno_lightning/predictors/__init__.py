@@ -5,6 +5,7 @@ from pno_lightning.predictors.cnn import CNN
 from pno_lightning.predictors.deep_sets import DeepSets
 from pno_lightning.predictors.heads import GumbelHead, Head, LinearHead, SigmoidHead, SoftmaxHead
 from pno_lightning.predictors.mlp import MLP
+from pno_lightning.predictors.recipes import Recipe
 from pno_lightning.predictors.similarity import WordSimilarity
 from pno_lightning.predictors.task import Task
 
@@ -16,6 +17,7 @@ __all__ = [
     "Head",
     "LinearHead",
     "Predictor",
+    "Recipe",
     "SigmoidHead",
     "SoftmaxHead",
     "Task",

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pno_lightning.errors import InputError, require_not_negative, require_positive
+from pno_lightning.predictors.base import refuse_too_many_weights
 from pno_lightning.predictors.mlp import MLP
 from pno_lightning.predictors.normalization import SharedBatchNorm
 from pno_lightning.predictors.task import Task
 
 
 class CNN(MLP):
-    """Convolutions that each halve the image, then dense layers.
+    """A network for grey images: convolutions that each halve the image, then dense layers.
 
     Args:
         channels: The channels of each convolution.
@@ -22,6 +24,10 @@ class CNN(MLP):
         dropout: The share of hidden units dropped in training.
         blur: The deviation, in pixels, of a fixed Gaussian blur against pixel noise.
         jitter: In training, move, turn, shear and scale each image by up to this share.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> method = pno.TwoStage(predictor=CNN(blur=1.0, jitter=0.15))
     """
 
     def __init__(
@@ -43,6 +49,7 @@ class CNN(MLP):
             raise InputError(
                 f"CNN needs images [height, width], not features {task.feature_shape}."
             )
+        refuse_too_many_weights(25 * sum(map(math.prod, pairwise([1, *self.channels]))))
         self.convolutions, before, sides = nn.Sequential(), 1, task.feature_shape
         for after in self.channels:
             convolution = nn.Conv2d(before, after, 5, stride=2, padding=2, bias=False)

@@ -1,11 +1,17 @@
 """Output heads: from a predictor's outputs to one value for each label."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pno_lightning.errors import InputError
 from pno_lightning.predictors.task import Task
+
+HeadName = Literal["linear", "positive", "sigmoid", "gumbel"]
+Criterion = Literal["auto", "mse", "binary_cross_entropy", "cross_entropy"]
+Estimate = Literal["expected", "likeliest"]
 
 
 class Head(nn.Module):
@@ -118,3 +124,25 @@ class GumbelHead(SoftmaxHead):
         # Rounded to the class exactly, or float error would break the solver's ties.
         value = (drawn * self.classes).sum(dim=-1)
         return self.classes[drawn.argmax(dim=-1)] + (value - value.detach())
+
+
+HEADS: dict[str, type[Head]] = {
+    "linear": LinearHead,
+    "positive": PositiveHead,
+    "sigmoid": SigmoidHead,
+    "gumbel": GumbelHead,
+}
+
+
+def supervised_head(task: Task, head: HeadName, criterion: Criterion, estimate: Estimate) -> Head:
+    """The head whose ordinary loss is `criterion`."""
+    if head != "linear":
+        raise InputError("two-stage training takes its head from `criterion`, not from `head`.")
+    likeliest, auto = estimate == "likeliest", criterion == "auto"
+    if criterion == "mse" or (auto and task.classes is None):
+        if likeliest:
+            raise InputError("estimate 'likeliest' needs a classifier, not squared error.")
+        return LinearHead(task)
+    if criterion == "binary_cross_entropy" or (auto and task.classes == [0, 1]):
+        return SigmoidHead(task, likeliest)
+    return SoftmaxHead(task, likeliest)

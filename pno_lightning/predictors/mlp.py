@@ -8,16 +8,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pno_lightning.errors import InputError, require_positive
-from pno_lightning.predictors.base import Predictor
+from pno_lightning.predictors.base import Predictor, refuse_too_many_weights
 from pno_lightning.predictors.task import Task
 
 
 class MLP(Predictor):
-    """ReLU layers on an item's flattened features.
+    """A plain network of ReLU layers on an item's flattened features, and the default predictor.
 
     Args:
         hidden: The width of each hidden layer; none makes a linear model.
         dropout: The share of hidden units dropped in training.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> linear_model = pno.SPOPlus(predictor=MLP(hidden=[]))
     """
 
     def __init__(self, hidden: Sequence[int] = (200,), dropout: float = 0.0) -> None:
@@ -37,7 +41,8 @@ class MLP(Predictor):
     def dense_layers(self, sizes: list[int], pair: bool = True) -> nn.Sequential:
         """Layers through these widths, of which the first may `pair` the nodes into edges."""
         inputs, *widths = sizes
-        on_edges = pair and self.task.pairing == "concatenate"
+        refuse_too_many_weights(sum(map(math.prod, pairwise(sizes))))
+        on_edges = pair and self.task.layout.items_a_label == 2
         first = (
             PairLinear(inputs, widths[0], self.task) if on_edges else nn.Linear(inputs, widths[0])
         )

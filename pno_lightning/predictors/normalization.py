@@ -12,7 +12,7 @@ class SharedBatchNorm(nn.BatchNorm2d):
     def forward(self, images: Tensor) -> Tensor:
         if self.share is None or not self.training:
             return super().forward(images)
-        exact = images.double()
+        exact = images.float() if images.is_mps else images.double()
         count = exact.new_full([self.num_features], exact.numel() / self.num_features)
         own = torch.stack([count, exact.sum(dim=(0, 2, 3)), exact.square().sum(dim=(0, 2, 3))])
         count, total, squares = _Sum.apply(own * self.share)

@@ -23,6 +23,10 @@ class WordSimilarity(MLP):
     Args:
         hidden: The width of each of the correction's hidden layers.
         dropout: The share of hidden units dropped in training.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> method = pno.QPTL(predictor=WordSimilarity(hidden=[64]))
     """
 
     itemwise = False
@@ -32,7 +36,8 @@ class WordSimilarity(MLP):
         super().__init__(hidden, dropout)
 
     def build(self, task: Task, outputs: int) -> None:
-        if task.pairing != "concatenate" or len(task.feature_shape) != 1 or task.scaling != "none":
+        on_edges = task.layout.items_a_label == 2
+        if not on_edges or len(task.feature_shape) != 1 or task.scaling != "none":
             raise InputError(
                 "WordSimilarity needs a matching whose edges are predicted from their nodes' "
                 "unscaled word counts, such as CoraMatching."
@@ -54,7 +59,7 @@ class WordSimilarity(MLP):
             sample, i, j = (labels > 0).view(len(items), left.shape[1], -1).nonzero().T
             links.append(torch.stack([left[sample, i], right[sample, j]], dim=1))
         pairs = torch.cat(links).sort(dim=1).values.unique(dim=0)
-        self.carry.count((pool > 0)[pairs].to(self.frequency.device))
+        self.carry.count((pool[pairs] > 0).to(self.frequency.device))
 
     def predict(self, features: Tensor, mask: Tensor | None) -> Tensor:
         real = torch.ones_like(features[..., 0]) if mask is None else mask.to(features.dtype)

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_choice
-from pno_lightning.problems import BipartiteMatching, Problem
+from pno_lightning.predictors.pairings import PAIRINGS, Items
+from pno_lightning.predictors.pairings import edge_products as edge_products
+from pno_lightning.problems import Problem
 from pno_lightning.spec import Configurable
 
 Pairing = Literal["none", "product", "concatenate", "shared"]
@@ -25,11 +27,20 @@ class Task(Configurable):
         classes: The values that a label can take, ascending, where there are few.
         pairing: For a matching whose items are its nodes, the left ones first. With `product`
             each node is predicted and an edge is worth the product; with `concatenate` each
-            edge is predicted from both of its nodes. With `shared`, for any problem of fixed size,
+            edge is predicted from both of its nodes. With `shared`, for any problem,
             a sample has one item, from whose features all its values are predicted.
         scaling: Standardise `each` feature alone, all `together` (as for pixels), or `none`.
         predicts: The parameter to predict; by default the problem's first. Of several, each
             has its own items, in this order.
+        widths: How many numbers each predicted parameter has, where the problem leaves it open.
+        fold_items: Give a ready-made module `[B, *feature_shape]` for `shared` features, and
+            `[B · items, *feature_shape]` for items that are images or sequences.
+        has_truth: False where the samples hold observed decisions in place of true values.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> Task(pno.Knapsack(capacity=3), feature_shape=[5]).predicted
+        ['values']
     """
 
     problem: Problem
@@ -38,14 +49,13 @@ class Task(Configurable):
     pairing: Pairing = "none"
     scaling: Scaling = "each"
     predicts: str | list[str] | None = None
+    widths: list[int] | None = None
+    fold_items: bool = False
+    has_truth: bool = True
 
     def __post_init__(self) -> None:
-        require_choice("pairing", self.pairing, get_args(Pairing))
+        require_choice("pairing", self.pairing, PAIRINGS)
         require_choice("scaling", self.scaling, get_args(Scaling))
-        if self.pairing == "shared" and (not self.problem.size or len(self.predicted) > 1):
-            raise InputError("pairing 'shared' needs one parameter of a problem with a fixed size.")
-        if self.on_nodes and not isinstance(self.problem, BipartiteMatching):
-            raise InputError(f"pairing {self.pairing!r} needs a BipartiteMatching problem.")
         if self.classes is not None and list(self.classes) != sorted(set(self.classes)):
             raise InputError(f"classes must be distinct and ascending, not {self.classes}.")
         self.feature_shape = list(self.feature_shape)
@@ -53,6 +63,13 @@ class Task(Configurable):
             require_choice(
                 "parameter", name, [self.problem.objective, *self.problem.parameter_names]
             )
+        if not self.layout.has_items:
+            self.sizes()
+
+    @property
+    def layout(self) -> Items:
+        """The pairing, as an object that relates items, labels and values."""
+        return PAIRINGS[self.pairing](self.problem)
 
     @property
     def predicted(self) -> list[str]:
@@ -63,50 +80,59 @@ class Task(Configurable):
     def predicts_constraint(self) -> bool:
         return self.predicted != [self.problem.objective]
 
+    def sizes(self) -> list[int]:
+        """How many numbers each predicted parameter has, for tasks that must fix it."""
+        sizes: list[Any] = self.widths or [self.problem.width(name) for name in self.predicted]
+        if None in sizes:
+            raise InputError(
+                f"to predict {' and '.join(self.predicted)} together or from shared features, "
+                "give the problem a size."
+            )
+        return sizes
+
     @property
     def parts(self) -> dict[str, slice]:
         """Each predicted parameter's place among a sample's labels."""
         if len(names := self.predicted) == 1:
             return {names[0]: slice(None)}
-        widths = [self.problem.width(name) for name in names]
-        if None in widths:
-            raise InputError(f"to predict {' and '.join(names)} together, give the problem a size.")
-        ends = list(accumulate(filter(None, widths), initial=0))
+        ends = list(accumulate(self.sizes(), initial=0))
         return dict(zip(names, map(slice, ends, ends[1:]), strict=True))
 
     def named(self, values: Any) -> dict[str, Any]:
         """`[B, n]` predicted or true values as the oracle's keywords."""
         return {name: values[:, part] for name, part in self.parts.items()}
 
-    def sides(self, nodes: Tensor) -> tuple[Tensor, Tensor]:
-        """Both sides of `[B, left + right, ...]`, or of lone edges `[B, 2, ...]`."""
-        assert isinstance(self.problem, BipartiteMatching)
-        left = 1 if nodes.shape[1] == 2 else self.problem.left
-        return nodes[:, :left], nodes[:, left:]
+    def checked(self, features: Any) -> Tensor:
+        """`features` as `[B, items, *feature_shape]`. Shared ones may come without `items`."""
+        features, shape = torch.as_tensor(features), self.feature_shape
+        axes = ["B", "items"] if self.layout.has_items else ["B"]
+        if len(axes) == 1 and list(features.shape[1:]) == shape:
+            return features[:, None]
+        if features.dim() < 2 or list(features.shape[2:]) != shape:
+            expected = ", ".join(map(str, [*axes, *shape]))
+            raise InputError(f"features have shape {list(features.shape)}; expected [{expected}].")
+        return features
 
-    @property
-    def on_nodes(self) -> bool:
-        return self.pairing in ("product", "concatenate")
+    def sides(self, nodes: Tensor) -> tuple[Tensor, ...]:
+        """Both sides of a matching's `[B, left + right, ...]`."""
+        return self.layout.sets(nodes)
+
+    def value_mask(self, mask: Tensor | None) -> Tensor | None:
+        """The real ones among the predicted values, from the problem's mask."""
+        if mask is None or len(self.predicted) == 1:
+            return mask
+        return mask.repeat(1, len(self.predicted))
 
     def item_mask(self, mask: Tensor | None) -> Tensor | None:
-        """The real items, from the real variables: a node is real if one of its edges is."""
-        if mask is None or self.pairing == "shared":
-            return None
-        if not self.on_nodes:
-            return self.label_mask(mask)
-        assert isinstance(self.problem, BipartiteMatching)
-        edges = mask.unflatten(1, (self.problem.left, self.problem.right))
-        return torch.cat([edges.any(dim=2), edges.any(dim=1)], dim=1)
+        """The real items, from the problem's mask: a node is real if one of its edges is."""
+        values = self.value_mask(mask)
+        return None if values is None else self.layout.item_mask(values)
 
     def label_mask(self, mask: Tensor | None) -> Tensor | None:
-        if mask is not None and len(self.predicted) > 1:
-            return mask.repeat(1, len(self.predicted))
-        return self.item_mask(mask) if self.pairing == "product" else mask
+        """The real labels, from the problem's mask."""
+        values = self.value_mask(mask)
+        return None if values is None else self.layout.label_mask(values)
 
     def combine(self, values: Tensor) -> Tensor:
-        """The problem's parameter, `[B, n]`, from one value for each label."""
-        return edge_products(*self.sides(values)) if self.pairing == "product" else values
-
-
-def edge_products(left: Tensor, right: Tensor) -> Tensor:
-    return (left[:, :, None] * right[:, None, :]).flatten(1)
+        """The predicted parameters, `[B, n]`, from one value for each label."""
+        return self.layout.values(values)

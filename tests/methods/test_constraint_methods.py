@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pno_lightning as pno
-from pno_lightning.predictors.regressors import estimator
+from pno_lightning.predictors.regressors import recipe_of
 from pno_lightning.runtime.scores import random_scores
 
 METHODS = {
@@ -52,7 +52,7 @@ def test_stored_regressors_predict_as_scikit_learn_does(kind):
     train, test = data.splits["train"], data.splits["test"]
     found = pno.Regressor.load_from_checkpoint("checkpoints/best.ckpt")(test.features)
     for part in data.task.parts.values():
-        model = make_pipeline(StandardScaler(), estimator(kind, options, 0))
+        model = make_pipeline(StandardScaler(), recipe_of(kind, options).estimator())
         model.fit(train.features[:, part].flatten(0, 1), train.labels[:, part].flatten())
         np.testing.assert_allclose(
             found[:, part].flatten(), model.predict(test.features[:, part].flatten(0, 1))

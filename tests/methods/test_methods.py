@@ -121,7 +121,7 @@ def test_schedules_are_geometric(monkeypatch):
             rates.append(trainer.optimizers[0].param_groups[0]["lr"])
 
     monkeypatch.setattr(pno.Oracle, "solve_regularized", spy)
-    method = pno.QPTL(gamma=1, final_gamma=0.01, learning_rate=0.04, final_learning_rate=0.01)
+    method = pno.QPTL(1, 0.01, gamma_unit=1, learning_rate=0.04, final_learning_rate=0.01)
     trainer(max_epochs=3, callbacks=[Rates()]).fit(method, Tensors(batch_size=99))
     assert gammas == pytest.approx([1, 0.1, 0.01])
     assert rates == pytest.approx([0.04, 0.02, 0.01])
@@ -249,7 +249,7 @@ class Averaged(pno.GradientMethod):
     [
         (lambda: pno.TwoStage(head="gumbel"), "from `criterion`"),
         (lambda: pno.TwoStage(rebalance="up"), "labels in classes"),
-        (lambda: pno.MIMODeepSets("ml", rebalance="up"), "whole problem-samples"),
+        (lambda: pno.TwoStage(predictor=pno.DeepSets(), rebalance="up"), "whole problem-samples"),
         (lambda: pno.MIMODeepSets("spo_plus", criterion="mse"), "criterion has no effect"),
         (lambda: pno.SPOPlus(predictor=pno.CNN()), "needs images"),
         (lambda: pno.SPOPlus(predictor=pno.WordSimilarity()), "needs a matching"),

@@ -6,6 +6,7 @@ model:
     tau: 1.0
     final_tau: 0.2
     gamma: 0.1
+    gamma_unit: 1.0
     final_gamma: 0.005
     learning_rate: 0.0001
 trainer:

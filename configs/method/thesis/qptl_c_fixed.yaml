@@ -5,6 +5,7 @@ model:
     head: gumbel
     tau: 1.0
     gamma: 0.1
+    gamma_unit: 1.0
     final_gamma: 0.005
     learning_rate: 0.0001
 trainer:

@@ -1,0 +1,312 @@
+"""Features and true values as researchers hold them: arrays, tensors or a torch Dataset."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pno_lightning.data import row_identity
+from pno_lightning.data.base import ProblemData
+from pno_lightning.data.rows import Rows, RowSamples, as_numbers, stored
+from pno_lightning.data.samples import Samples
+from pno_lightning.errors import InputError, require_choice
+from pno_lightning.predictors import Task
+from pno_lightning.predictors.task import Scaling
+from pno_lightning.problems import Problem
+
+SPLITS = "train", "val", "test"
+
+
+class Arrays(ProblemData):
+    """Your own samples, one to a row, from NumPy arrays, tensors, `.npy` files or a `Dataset`.
+
+    Args:
+        features: `[N, p]` for features of the whole sample, which may also be images or
+            sequences, or `[N, n, p]` for features of each item. A `Dataset` gives a sample's
+            features, or a tuple of its features and targets, and is read a batch at a time.
+        targets: The true values of the predicted parameter, `[N, n]`; for several parameters,
+            a mapping from their names.
+        problem: What is decided for each sample.
+        predict: The parameter that `targets` holds; by default the one that is neither fixed
+            nor `known`.
+        known: Parameters that are known when deciding, each with a row for every sample or as
+            one number. `mask` marks the real items where sizes vary.
+        splits: The rows for `train`, `val` and `test`, as indices, slices or masks. By default
+            the first rows train, the next validate and the last test.
+        decisions: Observed decisions in place of `targets`, for `FenchelYoung` to imitate.
+        features_of: Whether features belong to the `sample` or to each `item`. By default they
+            are the items' if there are three axes or more, and the second has the targets' length.
+        val_share: Without `splits`, the share of the rows for choosing the epoch.
+        test_share: Without `splits`, the share for testing.
+        scaling: Whether our own predictors standardise `each` feature, all `together`, or `none`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> x = np.random.default_rng(0).normal(size=(100, 5))
+        >>> data = Arrays(x, np.exp(x[:, :3]), problem=pno.Knapsack([2, 3, 4], capacity=5))
+        >>> [len(data.samples(split)) for split in ("train", "val", "test")]
+        [60, 20, 20]
+    """
+
+    def __init__(
+        self,
+        features: Any,
+        targets: Any = None,
+        *,
+        problem: Problem,
+        predict: str | list[str] | None = None,
+        known: dict[str, Any] | None = None,
+        splits: dict[str, Any] | None = None,
+        decisions: Any = None,
+        features_of: Literal["sample", "item"] | None = None,
+        val_share: float = 0.2,
+        test_share: float = 0.2,
+        scaling: Scaling = "each",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(problem, Problem):
+            raise InputError(f"problem must be a Problem, such as Knapsack(...), not {problem!r}.")
+        require_choice("features_of", features_of or "item", ["sample", "item"])
+        if min(val_share, test_share) < 0 or not val_share + test_share < 1:
+            raise InputError("val_share and test_share must be 0 or more, and add up to below 1.")
+        if targets is not None and decisions is not None:
+            raise InputError("give targets or decisions, not both: targets give their own optima.")
+        given = {"features": features, "targets": targets, "decisions": decisions}
+        given |= {"known": known, "splits": splits}
+        self.remember(**{name: stored(value) for name, value in given.items()})
+        self.problem, self.features_of, self.scaling = problem, features_of, scaling
+        self.val_share, self.test_share = val_share, test_share
+        self._features = Rows(features)
+        count = len(self._features)
+        self._known = {name: _known(name, value, count) for name, value in (known or {}).items()}
+        self._predicted = _predicted(problem, predict, targets, self._known)
+        if targets is not None and not isinstance(targets, Mapping):
+            if len(self._predicted) > 1:
+                raise InputError(f"give targets as a mapping from the names {self._predicted}.")
+            targets = {self._predicted[0]: targets}
+        self._targets = targets and [
+            _by_row(f"the target {name}", targets[name], count) for name in self._predicted
+        ]
+        self._decisions = None if decisions is None else _by_row("decisions", decisions, count)
+        self._chosen = None if splits is None else _chosen_rows(splits, count)
+        self._earlier: dict[str, Any] | None = None  # what the model learned from other data
+        self._for_training = True
+        self._prints: dict[str, np.ndarray] | None = None
+
+    def split_identity(self) -> tuple[str, dict[str, Any]]:
+        return "Arrays", {}  # what was learned names the training rows themselves
+
+    def adopt(self, learned: dict[str, Any] | None) -> None:
+        earlier = (learned or {}).get("arrays")
+        is_own = earlier is not None and self._for_training and learned == self.learned
+        if not is_own and earlier != self._earlier:
+            self._earlier, self._for_training, self.splits = earlier, earlier is None, {}
+
+    def setup(self, stage: str | None = None) -> None:
+        if stage == "fit" and not self._for_training:
+            self._for_training, self.splits = True, {}
+        super().setup(stage)
+
+    def load(self) -> tuple[Task, dict[str, Samples]]:
+        if self._prints is None:
+            self._read()
+        task, count = self._task_of_the_arrays(), len(self._features)
+        parts = [part.reshape(count, -1) for part in self._targets or []]
+        labels = torch.zeros(()).expand(count, sum(self._widths()))
+        if parts:
+            labels = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+        self._members = self._split_rows()
+        return task, {
+            split: RowSamples(
+                self._features.select(rows, task.feature_shape),  # type: ignore[arg-type]
+                labels[rows],
+                known={name: value[rows] for name, value in self._known.items()},
+                observed=None if self._decisions is None else self._decisions[rows].flatten(1),
+            )
+            for split, rows in self._members.items()
+        }
+
+    def _read(self) -> None:
+        """The one pass over all rows, which checks them and tells them apart."""
+        prints, carried = [], []
+        for first, features, targets in self._features.chunks():
+            if not (finite := features.reshape(len(features), -1).isfinite().all(dim=1)).all():
+                raise InputError(
+                    f"row {first + int(finite.int().argmin())} of the features has NaN or "
+                    "infinity. Fill in or drop it."
+                )
+            prints.append(row_identity.prints_of(features))
+            if targets is not None:
+                carried.append(targets)
+        if carried and self._targets is None and self._decisions is None:
+            if len(self._predicted) > 1:
+                raise InputError(f"give targets as a mapping from the names {self._predicted}.")
+            self._targets = [_by_row("the targets", torch.cat(carried), len(self._features))]
+        outcomes = self._targets or [self._decisions]
+        self._prints = {}
+        if outcomes[0] is not None:
+            outcome = torch.cat([part.reshape(len(part), -1) for part in outcomes], dim=1)
+            self._prints = row_identity.identify(np.concatenate(prints), features, outcome)
+
+    def _widths(self) -> list[int]:
+        if self._targets:
+            return [math.prod(part.shape[1:]) for part in self._targets]
+        if self._decisions is not None:
+            return [self.problem.width(n) or self._decisions[0].numel() for n in self._predicted]
+        if self._earlier is None:
+            raise InputError("Arrays needs targets to train on, or observed decisions.")
+        return self._earlier["widths"]
+
+    def _task_of_the_arrays(self) -> Task:
+        shape, widths = self._features.shape, self._widths()
+        for name, width in zip(self._predicted, widths, strict=True):
+            if name == self.problem.objective and self.problem.width(name) not in (None, width):
+                raise InputError(
+                    f"the target {name} has {width} numbers a sample, but the problem has "
+                    f"{self.problem.width(name)}."
+                )
+        # Items lie along the second axis, or along the targets' own, as the cells of a map do.
+        layouts = [[sum(widths)], *([list(self._targets[0].shape[1:])] if self._targets else [])]
+        fitting = [a for a in layouts if shape[: len(a)] == a and math.prod(a) == sum(widths)]
+        axes = len(fitting[0]) if fitting else 0
+        owner = self.features_of or (self._earlier or {}).get("features_of")
+        self._owner = owner or ("item" if 0 < axes < len(shape) else "sample")
+        if self._owner == "item" and not axes:
+            raise InputError(
+                f"features of each item must be [N, {sum(widths)}, ...] like the targets, but "
+                f"they are {[len(self._features), *shape]}."
+            )
+        shared = self._owner == "sample"
+        return Task(
+            self.problem,
+            (shape or [1]) if shared else shape[axes:],
+            pairing="shared" if shared else "none",
+            scaling=self.scaling,
+            predicts=self._predicted,
+            widths=widths if shared or len(widths) > 1 else None,
+            fold_items=True,
+            has_truth=self._decisions is None,
+        )
+
+    def _split_rows(self) -> dict[str, Tensor]:
+        count = len(self._features)
+        if not self._prints:
+            return {"predict": torch.arange(count)}
+        seen = {
+            split: row_identity.among(self._prints, (self._earlier or {}).get(split, {}))
+            for split in ("val", "train")
+        }
+        if self._chosen is None:
+            members = self._rows_in_order(seen)
+        else:
+            members = self._chosen
+            for split, earlier in (("val", "train"), ("test", "train"), ("test", "val")):
+                rows = members.get(split, torch.arange(0)).numpy()
+                if len(used := rows[seen[earlier][rows]]):
+                    raise InputError(
+                        f"row {used[0]} is in the {split} split, but the model had it in its "
+                        f"{earlier} split, as it had {len(used) - 1} more. Leave them out."
+                    )
+        if self._for_training:
+            record = {"features_of": self._owner, "widths": self._widths()}
+            for split in seen:
+                rows = members.get(split, torch.arange(0)).numpy()
+                before = (self._earlier or {}).get(split, {})
+                record[split] = row_identity.recorded(self._prints, rows, before)
+            self.learned = {"arrays": record}
+        return members
+
+    def _rows_in_order(self, seen: dict[str, np.ndarray]) -> dict[str, Tensor]:
+        """A row that the model has seen stays in its split. Other rows test a fitted model."""
+        count = len(self._features)
+        split_of = np.full(count, SPLITS.index("test"))
+        if self._for_training:
+            val, test = (
+                max(round(share * count), share > 0) for share in (self.val_share, self.test_share)
+            )
+            if val + test >= count:
+                raise InputError(f"{count} rows are too few to split. Give more, or give splits.")
+            split_of = np.repeat(range(len(SPLITS)), [count - val - test, val, test])
+        for split, rows in seen.items():
+            split_of[rows] = SPLITS.index(split)
+        members = {split: np.flatnonzero(split_of == at) for at, split in enumerate(SPLITS)}
+        return {split: torch.from_numpy(rows) for split, rows in members.items() if len(rows)}
+
+    def sample_name(self, split: str, sample: int) -> str:
+        return f"row {int(self._members[split][sample])} of the arrays (counting from 0)"
+
+
+def _predicted(problem: Problem, predict: Any, targets: Any, known: dict[str, Tensor]) -> list[str]:
+    names = [predict] if isinstance(predict, str) else list(predict or [])
+    if isinstance(targets, Mapping):
+        if names and set(names) != set(targets):
+            raise InputError(f"predict names {names}, but targets has {list(targets)}.")
+        names = names or list(targets)
+    every = [problem.objective, *problem.parameter_names]
+    for name in [*names, *known]:
+        require_choice("parameter", name, [*every, "mask"])
+    unset = problem.missing([*names, *known])
+    if problem.fixed_objective is None and problem.objective not in (*names, *known):
+        unset.insert(0, problem.objective)
+    if not names and len(unset) == 1:
+        return unset
+    if twice := set(names) & set(known):
+        raise InputError(f"{twice.pop()} can't be both predicted and known.")
+    if unset or not names:
+        raise InputError(
+            f"{' and '.join(unset) or 'no parameter'} of the problem must be given: name the one "
+            "that the targets hold with predict=, and give the others under known=."
+        )
+    return names
+
+
+def _by_row(name: str, values: Any, count: int) -> Tensor:
+    numbers = as_numbers(name, values)
+    if numbers.shape[:1] != (count,):
+        raise InputError(
+            f"{name} has shape {list(numbers.shape)}, but needs a row for each of the {count} "
+            "samples."
+        )
+    numbers = numbers if numbers.dim() > 1 else numbers[:, None]
+    if not (finite := numbers.flatten(1).isfinite().all(dim=1)).all():
+        row = int(finite.int().argmin())
+        raise InputError(f"row {row} of {name} has NaN or infinity. Fill in or drop it.")
+    return numbers if numbers.dtype == torch.float32 else numbers.double()
+
+
+def _known(name: str, values: Any, count: int) -> Tensor:
+    numbers = torch.atleast_1d(as_numbers(name, values))
+    if len(numbers) not in (1, count):
+        raise InputError(
+            f"the known {name} has shape {list(numbers.shape)}, but needs a row for each of the "
+            f"{count} samples, or one row for all."
+        )
+    return numbers.expand(count, *numbers.shape[1:])
+
+
+def _chosen_rows(splits: Mapping[str, Any], count: int) -> dict[str, Tensor]:
+    members: dict[str, np.ndarray] = {}
+    for split, given in splits.items():
+        require_choice("split", split, SPLITS)
+        index = given if isinstance(given, slice) else as_numbers(split, given).numpy()
+        try:
+            rows = np.arange(count)[index] if isinstance(index, slice) or index.size else index
+        except IndexError as error:
+            raise InputError(f"the {split} split doesn't fit {count} rows: {error}.") from None
+        if rows.ndim != 1:
+            raise InputError(f"the {split} split must be a list of rows, a slice or a mask.")
+        for other, taken in members.items():
+            if len(both := np.intersect1d(rows, taken)):
+                raise InputError(
+                    f"the {other} and {split} splits overlap in {len(both)} rows, the first of "
+                    f"which is {both[0]}. A row belongs to one split."
+                )
+        if len(rows):
+            members[split] = rows
+    if not members:
+        raise InputError("splits names no rows. Leave it out to split the rows in their order.")
+    return {split: torch.from_numpy(rows) for split, rows in members.items()}
