@@ -68,5 +68,5 @@ def values_of(name, seed):
     # In units of the true values' deviation, so that one noise level suits all problems.
     return data.task.problem, {
         "random": torch.rand_like(trained),
-        "trained": trained / method.spread,
+        "trained": trained / method.deviation,
     }
