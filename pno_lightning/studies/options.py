@@ -35,10 +35,7 @@ def self_contained(args: list[str]) -> list[str]:
 
 
 def config_text(path: str | Path) -> str:
-    try:
-        return as_json(_inlined(read_mapping(Path(path)), Path(path).parent))
-    except RecursionError:
-        raise InputError(f"{path} includes itself.") from None
+    return as_json(_inlined(read_mapping(Path(path)), Path(path).parent))
 
 
 def settings_of(args: list[str]) -> list[Setting]:
@@ -59,7 +56,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"can't read {path}: {' '.join(str(error).split())}") from None
     except RecursionError:
-        raise InputError(f"{path} is nested more than YAML's parser can follow.") from None
+        raise InputError(f"{path} is nested too deeply, or includes itself.") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold a YAML mapping.")
     return content

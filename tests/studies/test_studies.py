@@ -250,14 +250,10 @@ def test_a_study_folder_of_the_released_code_is_still_recognised():
     assert run.folder_name == "Digits_=SPO_noise=100_seed=1_52d651aaa4"
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [("a: " + "[" * 5000, "nested more than"), ("a: c.yaml", "includes itself")],
-    ids=["deep", "circular"],
-)
-def test_a_bottomless_config_is_refused(text, message):
+@pytest.mark.parametrize("text", ["a: " + "[" * 5000, "a: c.yaml"], ids=["deep", "circular"])
+def test_a_bottomless_config_is_refused(text):
     Path("c.yaml").write_text(text)
-    with pytest.raises(pno.InputError, match=message):
+    with pytest.raises(pno.InputError, match="nested"):
         Study.read(written()).runs(["-c", "c.yaml"])
 
 
