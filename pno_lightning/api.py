@@ -11,7 +11,6 @@ from lightning.pytorch.callbacks import Checkpoint
 
 from pno_lightning.checkpoint import rebuild_as
 from pno_lightning.data import ProblemData, Table
-from pno_lightning.data.table import output
 from pno_lightning.errors import CheckpointError, InputError, require_choice
 from pno_lightning.methods.base import Method
 from pno_lightning.runtime import console
@@ -116,9 +115,7 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
     table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
     with _meeting(method, table, "predict"):
         decided = pass_over(method, table.predict_dataloader(), method.decided)
-    if hasattr(rows, "columns"):
-        return rows.assign(**output.added_columns(table.layout, table.task, decided))
-    return output.as_frame(table.layout, table.task, decided)
+    return table.decision_frame(decided, rows)
 
 
 def _require(value: Any, kind: type, wanted: str) -> None:

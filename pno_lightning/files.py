@@ -67,11 +67,10 @@ def write_result(path: Path, result: str | bytes) -> None:
 
 def as_csv(frame: Any, separator: str = ",", decimal: str = ".", digits: int | None = None) -> str:
     """A DataFrame as text, with no cell that a spreadsheet would run as a formula."""
-    safe = frame.set_axis(range(frame.shape[1]), axis=1)
-    for place, column in safe.items():
-        if column.dtype.kind in "OU":
-            safe[place] = _inert(column)
-    return safe.to_csv(
+    import pandas as pd
+
+    columns = [_inert(cells) if cells.dtype.kind in "OU" else cells for _, cells in frame.items()]
+    return pd.concat(columns, axis=1, ignore_index=True).to_csv(
         index=False,
         header=_inert(frame.columns.to_series()).tolist(),
         sep=separator,

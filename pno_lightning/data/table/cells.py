@@ -1,13 +1,14 @@
-"""What a column's cells mean: numbers, dates or names, however they are spelled."""
+"""What a column's cells mean as numbers or as names, however they are spelled."""
 
 import contextlib
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pno_lightning.data.table.sheet import Sheet
+from pno_lightning.data.table.sheet import Sheet, trimmed
 
 GAPS = ["", "?", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat"]
 NOTATIONS = {
@@ -21,54 +22,115 @@ DECORATIONS = {
     r"[ '’\x{a0}\x{202f}](\d{3})\b": r"\1",
 }
 SAMPLE = 2000  # cells that usually settle how a column is written
-
-DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b"
-MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-DATE = rf"{DAY_AND_MONTH}|^\d{{4}}[./-]\d\d?[./-]\d|(^|[\s\d,-])({MONTHS})[a-z]*\.?[\s,-].*\d\d"
+WITH_UNIT = r"^(?P<number>[-+−(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)(?P<unit>[\pL°€$£¥][\pL°/²³·]*)$"
+CLOCK = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d)(?:\.\d+)?)? ?(?P<half>[ap]m)?(?: ?[-–] ?\d\d?:.*)?$"  # noqa: E501
 
 
 def plain(text: pa.Array) -> pa.Array:
-    """One spelling for names that differ in case alone."""
+    """One spelling for text that differs only in case, spacing or the coding of its accents."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        encoded = text.dictionary_encode()
+        composed = [unicodedata.normalize("NFKC", each) for each in encoded.dictionary.to_pylist()]
+        visible = pc.replace_substring_regex(
+            pa.array(composed, pa.string()), r"[\x{200b}\x{feff}\x{ad}]", ""
+        )
+        text = pc.utf8_trim_whitespace(visible).take(encoded.indices)
+    if pc.any(pc.match_substring(text, "  ")).as_py():
+        text = pc.replace_substring_regex(text, " +", " ")
     return pc.utf8_lower(text)
 
 
+def canonical(text: pa.Array) -> pa.Array:
+    """Plain names, in which `007`, `7` and `7.0` are one, as a spreadsheet would make them."""
+    return pc.replace_substring_regex(plain(text), r"^'?(-?)0*(\d+)(?:[.,]00?)?$", r"\1\2")
+
+
 def is_gap(text: pa.Array) -> np.ndarray:
-    return _flags(pc.is_in(text, pa.array(GAPS)))
+    return flags(pc.is_in(text, pa.array(GAPS)))
 
 
-def numbers(sheet: Sheet, column: str) -> np.ndarray:
-    """In float64, with NaN for a gap. Anything else is an error."""
-    values, unreadable = try_numbers(sheet, column)
-    for row in np.flatnonzero(unreadable)[:1]:
-        raise sheet.fault(row, column, f"{sheet.cell(row, column)[:60]!r} is not a finite number.")
-    return values
+class Numbers(NamedTuple):
+    values: np.ndarray  # float64, with NaN for a cell that holds no number
+    unreadable: np.ndarray  # which of those cells are no gaps
+    unit: str = ""  # what the numbers are followed by
 
 
-def try_numbers(sheet: Sheet, column: str) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers, with NaN for all other cells, and which of those are no gaps."""
-    kind = sheet.cells.field(sheet.find(column)).type
+def numbers(sheet: Sheet, column: str, unit: str = "") -> np.ndarray:
+    """In float64, with NaN for a gap. Anything else is an error, as is another unit."""
+    found = try_numbers(sheet, column, unit)
+    sheet.refuse(found.unreadable, column, f"is not a finite number{f' of {unit}' * bool(unit)}.")
+    sheet.numeric.add(sheet.find(column))
+    return found.values
+
+
+def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
+    """Numbers may have a unit, by default the column's own. A time of day counts in hours."""
+    kind = sheet.column(column).type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return _finite(_floats(sheet.column(column)))
+        return Numbers(*_finite(_floats(sheet.column(column))))
     text = plain(sheet.text(column))
-    mark = sheet.decimal or _decimal_mark(sheet, column, text)
     gaps = is_gap(text)
+    if not _are_bare(sample := text[:SAMPLE].filter(~gaps[:SAMPLE])) or not len(sample):
+        sample = text.filter(~gaps)[:SAMPLE]
+        if 2 * matches(sample, CLOCK).sum() > len(sample):
+            hours = _hours(text)
+            return Numbers(hours, np.isnan(hours) & ~gaps)
+        if unit := unit or _unit(sample):
+            parts = pc.extract_regex(text, WITH_UNIT)
+            alike = pc.equal(_singular(pc.struct_field(parts, "unit")), unit).fill_null(False)
+            text = pc.if_else(alike, pc.struct_field(parts, "number"), text)
+    else:
+        unit = ""
+    mark = sheet.decimal or _decimal_mark(sheet, column, text)
     if mark == ".":
         with contextlib.suppress(pa.ArrowInvalid):  # the usual case, several times faster
-            return _finite(_floats(pc.if_else(gaps, None, text)))
-    scale, valid = 1.0, _matches(text, NOTATIONS[mark])
+            return Numbers(*_finite(_floats(pc.if_else(gaps, None, text))), unit)
+    scale, valid = 1.0, matches(text, NOTATIONS[mark])
     if not (valid | gaps).all():
-        scale = np.where(_flags(pc.ends_with(text, "%")), 0.01, 1.0)  # type: ignore[assignment]
+        scale = np.where(flags(pc.ends_with(text, "%")), 0.01, 1.0)  # type: ignore[assignment]
         text = _undecorated(text)
-        valid = _matches(text, NOTATIONS[mark])
+        valid = matches(text, NOTATIONS[mark])
     digits = pc.replace_substring(pc.if_else(valid, text, None), "," if mark == "." else ".", "")
     values, infinite = _finite(_floats(pc.replace_substring(digits, ",", ".")) * scale)
-    return values, infinite | ~(valid | gaps)
+    return Numbers(values, infinite | ~(valid | gaps), unit)
+
+
+def _are_bare(text: pa.Array) -> bool:
+    return bool(matches(text, r"^[-+\d.,]+$").all())
+
+
+def _unit(sample: pa.Array) -> str:
+    """The word after most cells' numbers. With no space it must follow all: `3a` is a name."""
+    parts = pc.extract_regex(sample, WITH_UNIT).drop_null()
+    if 2 * len(parts) <= len(sample):
+        return ""
+    counts = pc.value_counts(_singular(parts.field("unit")))
+    commonest = counts[int(np.argmax(counts.field("counts")))].as_py()
+    spaced = pc.all(pc.equal(parts.field("space"), " ")).as_py()
+    shared = len(counts) == 1 or (spaced and 2 * commonest["counts"] > len(sample))
+    return commonest["values"] if shared else ""
+
+
+def _singular(units: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(units, r"(\pL{3})s$", r"\1")
+
+
+def _hours(text: pa.Array) -> np.ndarray:
+    parts = pc.extract_regex(text, CLOCK)
+    hour, minute, second = (
+        _floats(pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")) for name in "hms"
+    )
+    half = pc.struct_field(parts, "half").fill_null("")
+    hour = np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
+    return hour + minute / 60 + second / 3600
 
 
 def file_decimal_marks(sheet: Sheet) -> set[str]:
     """The marks that the first rows' numbers prove."""
-    texts = [column for column in sheet.cells[:SAMPLE].columns if column.type == pa.string()]
-    return set(filter(None, (_proven_mark(pc.utf8_trim_whitespace(text)) for text in texts)))
+    if sheet.proven_marks is None:
+        texts = [column for column in sheet.cells[:SAMPLE].columns if column.type == pa.string()]
+        sheet.proven_marks = set(filter(None, (_proven_mark(trimmed(text)) for text in texts)))
+    return sheet.proven_marks
 
 
 def _decimal_mark(sheet: Sheet, column: str, text: pa.Array) -> str:
@@ -78,12 +140,12 @@ def _decimal_mark(sheet: Sheet, column: str, text: pa.Array) -> str:
     marked_text = text.filter(marked)
     if mark := _proven_mark(marked_text):
         return mark
-    doubtful = np.flatnonzero(_flags(marked))[_matches(_undecorated(marked_text), NOTATIONS["."])]
+    doubtful = np.flatnonzero(flags(marked))[matches(_undecorated(marked_text), NOTATIONS["."])]
     if not len(doubtful):
         return "."
     if len(marks := file_decimal_marks(sheet)) == 1:
-        return marks.pop()
-    if sheet.separator in (None, ",") and not _matches(marked_text, ",").any():
+        return min(marks)
+    if sheet.separator in (None, ",") and not matches(marked_text, ",").any():
         return "."
     raise sheet.fault(
         doubtful[0],
@@ -94,7 +156,8 @@ def _decimal_mark(sheet: Sheet, column: str, text: pa.Array) -> str:
 
 
 def _proven_mark(text: pa.Array) -> str | None:
-    point, comma = (_matches(_undecorated(text), NOTATIONS[mark]) for mark in ".,")
+    bare = _undecorated(text)
+    point, comma = (matches(bare, NOTATIONS[mark]) for mark in ".,")
     counts = (point & ~comma).sum(), (comma & ~point).sum()
     return ".,"[int(np.argmax(counts))] if any(counts) else None
 
@@ -113,85 +176,47 @@ def _floats(values: pa.Array) -> np.ndarray:
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _flags(values: pa.Array) -> np.ndarray:
+def flags(values: pa.Array) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
-def _matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return _flags(pc.match_substring_regex(text, pattern))
-
-
-class Dates(NamedTuple):
-    values: np.ndarray  # NaT for a gap
-    day_first: bool | None  # None if no cell tells, or needs it
-
-
-def holds_dates(text: pa.Array) -> bool:
-    sample = text.filter(~is_gap(text))[:SAMPLE]
-    return 2 * _matches(sample, DATE).sum() > len(sample)
-
-
-def dates(sheet: Sheet, column: str, day_first: bool | None = None) -> Dates:
-    """`day_first` settles 01/02/2024 where neither the user nor the other cells do."""
-    import pandas as pd
-
-    encoded = plain(sheet.text(column)).dictionary_encode()
-    text, codes = encoded.dictionary, encoded.indices.to_numpy()
-    if (short := _matches(text, DAY_AND_MONTH)).any():
-        proof = [_matches(text, rf"^{n}(1[3-9]|[23]\d)[./-]") & short for n in ("", r"\d+[./-]")]
-        if sheet.day_first is not None:
-            day_first = sheet.day_first
-        elif proof[0].any() or proof[1].any() or _matches(text, r"^\d+\.\d+\.").any():
-            day_first = not proof[1].any()
-        if day_first is None:
-            row = int(short[codes].argmax())
-            raise sheet.fault(
-                row,
-                column,
-                f"{sheet.cell(row, column)!r} may start with its day or its month. "
-                "Give --data.day_first true or false.",
-            )
-        order = r"\3-\2-\1" if day_first else r"\3-\1-\2"
-        text = pc.replace_substring_regex(text, r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\120\2")
-        text = pc.replace_substring_regex(text, DAY_AND_MONTH, order)
-    spelled = pc.utf8_upper(text).to_pandas()
-    parsed = pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)
-    # The lenient parser would swap a month above 12 with its day.
-    rest = parsed.isna() & _matches(text, DATE) & ~_matches(text, r"^\d{4}-(1[3-9]|[2-9]\d)")
-    values = parsed.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)
-    others = pd.to_datetime(spelled[rest], format="mixed", errors="coerce", utc=True)
-    values[rest] = others.dt.tz_localize(None).to_numpy("datetime64[us]")
-    for row in np.flatnonzero((np.isnat(values) & ~is_gap(text))[codes])[:1]:
-        raise sheet.fault(
-            row, column, f"{sheet.cell(row, column)[:60]!r} is no date like the others."
-        )
-    return Dates(values[codes], day_first)
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(text, pattern))
 
 
 class Keys(NamedTuple):
     """Rows grouped by a name, with the groups numbered in their names' order."""
 
     codes: np.ndarray  # [rows]
-    names: pa.Array  # [groups]
+    names: pa.Array  # [groups], each as one of its rows spells it, in lower case
 
 
 def keys(sheet: Sheet, column: str) -> Keys:
-    """Numbers go by value, and other names alphabetically, with `week 2` before `week 10`."""
-    encoded = plain(sheet.text(column)).dictionary_encode()
-    names = encoded.dictionary
+    """Numbers and times of day go by value, and other names with `week 2` before `week 10`."""
+    encoded = sheet.text(column).dictionary_encode()
+    spellings = plain(encoded.dictionary)
+    merged = canonical(spellings).dictionary_encode()
+    groups = merged.indices.to_numpy()
+    names = spellings.take(np.unique(groups, return_index=True)[1])
+    order = natural_order(merged.dictionary)
+    return Keys(order.argsort()[groups][encoded.indices.to_numpy()], names.take(order))
+
+
+def natural_order(names: pa.Array) -> np.ndarray:
     try:
         ranking = names.cast(pa.float64())
     except pa.ArrowInvalid:
         padded = pc.replace_substring_regex(names, r"\d+", "0" * 19 + r"\0")
         ranking = pc.replace_substring_regex(padded, r"0*(\d{20})", r"\1")
+        if matches(names, CLOCK).all():
+            ranking = _hours(names)
     both = pa.table({"rank": ranking, "name": names})
-    order = pc.sort_indices(both, [("rank", "ascending"), ("name", "ascending")]).to_numpy()
-    return Keys(order.argsort()[encoded.indices.to_numpy()], names.take(order))
+    return pc.sort_indices(both, [("rank", "ascending"), ("name", "ascending")]).to_numpy()
 
 
-def joint_codes(columns: list[Keys]) -> np.ndarray:
-    """Rows grouped by several names, the first of which counts most in the order."""
-    codes = columns[0].codes
+def joint_codes(columns: list[np.ndarray]) -> np.ndarray:
+    """Rows grouped by several codes, the first of which counts most in the order."""
+    codes = columns[0]
     for column in columns[1:]:
-        codes = np.unique(codes * len(column.names) + column.codes, return_inverse=True)[1]
+        codes = np.unique(codes * (column.max() + 1) + column, return_inverse=True)[1]
     return codes

@@ -1,15 +1,17 @@
 """Columns as numbers for a predictor, by rules that are learned from the training rows alone."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from lightning.pytorch.utilities import rank_zero_warn
 
 from pno_lightning.data.table import cells
-from pno_lightning.data.table.sheet import Sheet
+from pno_lightning.data.table.dates import MONTH_AND_NUMBER, dates, holds_dates
+from pno_lightning.data.table.extremes import FAR, isolated
+from pno_lightning.data.table.sheet import Sheet, some
 from pno_lightning.errors import InputError
 
 MAX_CELLS = 2**30  # rows × encoded features
@@ -22,22 +24,24 @@ def learn_rule(
     sheet: Sheet, column: str, training: np.ndarray, categorical: bool, max_categories: int
 ) -> Rule:
     if not categorical:
-        values, unreadable = cells.try_numbers(sheet, column)
-        seen = values[training][~np.isnan(values[training])]
+        values, unreadable, unit = cells.try_numbers(sheet, column)
+        values = values[training]
+        seen = values[~np.isnan(values) & ~isolated(values)]
         if len(seen) > unreadable[training].sum():
-            for row in np.flatnonzero(unreadable)[:1]:
-                raise sheet.fault(
-                    row,
-                    column,
-                    f"{sheet.cell(row, column)[:60]!r} is not a finite number like the others. "
-                    "Mend it, or list the column under `categorical`.",
-                )
-            gaps = len(seen) < len(training)
-            return {"column": column, "median": float(np.median(seen)), "gaps": gaps}
-    text = cells.plain(sheet.text(column)).take(training)
-    if not categorical and cells.holds_dates(text):
-        return {"column": column, "day_first": cells.dates(sheet, column).day_first}
-    counts = pc.value_counts(pc.if_else(cells.is_gap(text), "", text))
+            cause = "is not a finite number like the others. Mend it, or list the column under "
+            sheet.refuse(unreadable, column, cause + "`categorical`.")
+            return {
+                "column": column,
+                "median": float(np.median(seen)),
+                "gaps": len(seen) < len(training),
+                "range": [float(seen.min()), float(seen.max())],
+                "different": len(np.unique(seen)),
+                "unit": unit,
+            }
+    spelled = sheet.text(column).take(training)
+    if not categorical and _are_dates(sheet, cells.plain(spelled)):
+        return {"column": column, "local": True, **dates(sheet, column).reading}
+    counts = pc.value_counts(_category_names(spelled))
     repeated = counts.filter(pc.greater(counts.field("counts"), 1))  # the others teach nothing
     commonest = repeated.take(
         pc.sort_indices(repeated, [("counts", "descending"), ("values", "ascending")])
@@ -45,66 +49,125 @@ def learn_rule(
     return {"column": column, "categories": commonest.field("values")[:max_categories].to_pylist()}
 
 
-def encode(sheet: Sheet, rules: list[Rule]) -> np.ndarray:
-    """`[rows + 1, features]` in float32. The last row is zeros, for padding."""
-    widths = list(map(_width, rules))
-    if not sum(widths):
-        raise InputError(
-            f"{sheet.name} has no usable feature: no column without another role holds numbers, "
-            "dates or text that repeats. Add one, or name them under `features`."
-        )
-    if len(sheet) * sum(widths) > MAX_CELLS:
-        raise InputError(
-            f"{sheet.name}: {len(sheet):,} rows of {sum(widths):,} encoded features are over "
-            f"{MAX_CELLS:,} numbers. Lower max_categories, or use fewer features."
-        )
-    encoded = np.zeros((len(sheet) + 1, sum(widths)), np.float32)
-    blocks = np.split(encoded[:-1], np.cumsum(widths)[:-1], axis=1)
-    for rule, block in zip(rules, blocks, strict=True):
-        if "categories" in rule:
-            _mark_categories(sheet, rule, block)
-        else:
-            for place, values in enumerate(_numeric_columns(sheet, rule)):
-                block[:, place] = values
-    return encoded
+def _are_dates(sheet: Sheet, text: pa.Array) -> bool:
+    doubtful = not sheet.date_format and cells.matches(text[: cells.SAMPLE], MONTH_AND_NUMBER).any()
+    return not doubtful and holds_dates(sheet, text)
 
 
-def _width(rule: Rule) -> int:
+def _category_names(text: pa.Array) -> pa.Array:
+    encoded = text.dictionary_encode()
+    names = cells.canonical(encoded.dictionary)
+    return pc.if_else(cells.is_gap(names), "", names).take(encoded.indices)
+
+
+def width(rule: Rule) -> int:
     if "categories" in rule:
         return len(rule["categories"])
     return 1 + rule["gaps"] if "median" in rule else DATE_FEATURES
 
 
-def _numeric_columns(sheet: Sheet, rule: Rule) -> Iterator[np.ndarray]:
-    column = rule["column"]
-    if "median" in rule:
+@dataclass
+class Encoding:
+    """The features of a sheet, and how they depart from what training saw.
+
+    Args:
+        watched: The rows whose departures are counted.
+    """
+
+    sheet: Sheet
+    rules: list[Rule]
+    watched: np.ndarray
+    notes: list[str] = field(default_factory=list)
+    blank: dict[str, np.ndarray] = field(default_factory=dict)  # the columns with gaps, by row
+    absurd: dict[str, np.ndarray] = field(default_factory=dict)  # those with numbers read as gaps
+
+    def __post_init__(self) -> None:
+        sheet, widths = self.sheet, list(map(width, self.rules))
+        if not sum(widths):
+            raise InputError(
+                f"{sheet.name} has no usable feature: no column without another role holds "
+                "numbers, dates or text that repeats. Add one, or name them under `features`."
+            )
+        if len(sheet) * sum(widths) > MAX_CELLS:
+            raise InputError(
+                f"{sheet.name}: {len(sheet):,} rows of {sum(widths):,} encoded features are over "
+                f"{MAX_CELLS:,} numbers. Lower max_categories, or use fewer features."
+            )
+        # The last row stays zero, for padding.
+        self.features = np.zeros((len(sheet) + 1, sum(widths)), np.float32)
+        blocks = np.split(self.features[:-1], np.cumsum(widths)[:-1], axis=1)
+        for rule, block in zip(self.rules, blocks, strict=True):
+            if "categories" in rule:
+                self._mark_categories(rule, block)
+            else:
+                columns = self._amounts(rule) if "median" in rule else self._calendar(rule)
+                for place, values in enumerate(columns):
+                    block[:, place] = values
+
+    def _amounts(self, rule: Rule) -> Iterator[np.ndarray]:
+        column, median = rule["column"], rule["median"]
+        values = cells.numbers(self.sheet, column, rule.get("unit", ""))
+        self._note_blanks(column, np.isnan(values), not rule["gaps"], "took the median")
+        if "range" in rule:
+            low, high = rule["range"]
+            reach = max(high - median, median - low)
+            absurd = np.abs(values - median) > FAR * (reach or np.inf)
+            if absurd.any():
+                self.absurd[column], values = absurd, np.where(absurd, np.nan, values)
+            span = f"training's range of {low:g} to {high:g}"
+            self._count(column, absurd, f"so far outside {span} that they were read as gaps")
+            self._count(
+                column, self.watched & ((values < low) | (values > high)), f"outside {span}"
+            )
         # Centred first, since float32 would lose small changes in a large number.
-        values = cells.numbers(sheet, column) - rule["median"]
-        for row in np.flatnonzero(np.abs(values) > 1e18)[:1]:
-            raise sheet.fault(row, column, "this is over 1e18 from the median. Mend or rescale it.")
+        values = values - median
+        cause = "is over 1e18 from the median. Mend or rescale it."
+        self.sheet.refuse(np.abs(values) > 1e18, column, cause)
         yield np.nan_to_num(values)
         if rule["gaps"]:
             yield np.isnan(values)
-        return
-    moments = cells.dates(sheet, column, rule["day_first"]).values
-    present, day = ~np.isnat(moments), np.timedelta64(1, "D")
-    for period, length in (("D", 1.0), ("Y", 365.25)):
-        angle = 2 * np.pi * ((moments - moments.astype(f"datetime64[{period}]")) / day) / length
-        yield from (np.nan_to_num(wave(angle)) for wave in (np.sin, np.cos))
-    weekday = moments.astype("datetime64[D]").astype(np.int64) % 7
-    yield from (present & (weekday == number) for number in range(7))
 
+    def _calendar(self, rule: Rule) -> Iterator[np.ndarray]:
+        found = dates(self.sheet, rule["column"], rule)
+        moments = found.local if rule.get("local") else found.utc
+        present, day = ~np.isnat(moments), np.timedelta64(1, "D")
+        self._note_blanks(rule["column"], ~present, True, "have no effect")
+        for period, length in (("D", 1.0), ("Y", 365.25)):
+            angle = 2 * np.pi * ((moments - moments.astype(f"datetime64[{period}]")) / day) / length
+            yield from (np.nan_to_num(wave(angle)) for wave in (np.sin, np.cos))
+        weekday = moments.astype("datetime64[D]").astype(np.int64) % 7
+        yield from (present & (weekday == number) for number in range(7))
 
-def _mark_categories(sheet: Sheet, rule: Rule, block: np.ndarray) -> None:
-    if not rule["categories"]:
-        return
-    text = cells.plain(sheet.text(rule["column"]))
-    text = pc.if_else(cells.is_gap(text), "", text)
-    places = pc.index_in(text, pa.array(rule["categories"])).fill_null(-1).to_numpy()
-    rows = np.flatnonzero(places >= 0)
-    block[rows, places[rows]] = 1
-    if not len(rows):
-        rank_zero_warn(
-            f"{sheet.name}, column {rule['column']!r}: training saw none of its values, such as "
-            f"{text[0].as_py()!r}, so it has no effect. Training had {rule['categories'][:3]}."
+    def _mark_categories(self, rule: Rule, block: np.ndarray) -> None:
+        if not rule["categories"]:
+            return
+        column, categories = rule["column"], pa.array(rule["categories"])
+        encoded = self.sheet.text(column).dictionary_encode()
+        names, codes = _category_names(encoded.dictionary), encoded.indices.to_numpy()
+        # The very spelling comes first, for a model that told `007` from `7`.
+        places = pc.coalesce(
+            pc.index_in(pc.utf8_lower(encoded.dictionary), categories),
+            pc.index_in(names, _category_names(categories)),
         )
+        places = places.fill_null(-1).to_numpy()[codes]
+        rows = np.flatnonzero(places >= 0)
+        block[rows, places[rows]] = 1
+        blank = cells.flags(pc.equal(names, ""))[codes]
+        self._note_blanks(column, blank, "" not in rule["categories"], "have no effect")
+        new = self.watched & (places < 0) & ~blank
+        self._count(column, new, "of a category that is new or was rare, which has no effect")
+
+    def _note_blanks(self, column: str, blank: np.ndarray, unusual: bool, outcome: str) -> None:
+        if blank.any():
+            self.blank[column] = blank
+            if count := unusual * (blank & self.watched).sum():
+                self.notes.append(f"Column {column!r}: {count:,} gap(s) {outcome}.")
+
+    def _count(self, column: str, flagged: np.ndarray, what: str) -> None:
+        if len(rows := np.flatnonzero(flagged)):
+            shown = (
+                f"{self.sheet.cell(row, column)[:30]!r} in row {self.sheet.rows[row]}"
+                for row in rows
+            )
+            examples = some(shown, len(rows))
+            self.notes.append(f"Column {column!r}: {len(rows):,} value(s) {what} ({examples}).")

@@ -1,114 +1,125 @@
-"""Which rows form an instance, and which instances are for training."""
+"""Which rows form an instance, and which instances are left out."""
 
-import hashlib
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pno_lightning.data.table import cells
-from pno_lightning.data.table.sheet import Sheet
-from pno_lightning.errors import InputError, suggest
+from pno_lightning.data.table.chronology import in_time, naming
+from pno_lightning.data.table.dates import Reading
+from pno_lightning.data.table.periods import Periods
+from pno_lightning.data.table.sheet import Sheet, first, some
 
-SPLITS = ("train", "val", "test")
-TRAIN, VAL, TEST, DROPPED = range(4)
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], VAL),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
 TOTALS = ["total", "totals", "grand total", "sum"]
 
 
 @dataclass
 class Instances:
-    """Numbered in the order of their names, so that the order of the rows doesn't matter."""
+    """Numbered in the order of their names, so that the order of the rows doesn't matter.
+
+    Args:
+        named_by: The columns that name an instance, besides its period.
+        periods: The rows' periods, if the table has a column of times.
+        order_matters: Whether names with no clear place in time are an error.
+        trained: How training read the columns of dates.
+    """
 
     sheet: Sheet
-    columns: list[str]
-    keys: list[cells.Keys]
-    codes: np.ndarray  # [rows]
-    first_rows: np.ndarray  # [instances]
+    named_by: list[str]
+    periods: Periods | None
+    order_matters: bool
+    trained: dict[str, Reading]
+    notes: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, sheet: Sheet, columns: list[str], order_matters: bool) -> "Instances":
-        keys = [_instance_keys(sheet, column, order_matters) for column in columns]
-        codes = cells.joint_codes(keys)
-        return cls(sheet, columns, keys, codes, np.unique(codes, return_index=True)[1])
+    def __post_init__(self) -> None:
+        namings = {self.periods.column: self.periods.naming()} if self.periods else {}
+        for column in self.named_by:
+            _refuse_unnamed(self.sheet, column)
+            trained = self.trained.get(column)
+            namings[column] = naming(self.sheet, column, self.order_matters, trained)
+        self.columns, self.keys = list(namings), [each.keys for each in namings.values()]
+        self.readings = {column: each.reading for column, each in namings.items() if each.reading}
+        self.codes = cells.joint_codes([keys.codes for keys in self.keys])  # [rows]
+        self.first_rows = np.unique(self.codes, return_index=True)[1]  # [instances]
+        self.in_time = in_time(list(namings.values()))[self.first_rows].argsort(kind="stable")
+        self.kept = np.ones(len(self), bool)
+        self.droppable = np.zeros(len(self), bool)  # where a fault drops it, and is no error
+        self.droppable_for_clocks = False  # whether a day of 23 or 25 hours may go unasked
+        self.remedy = ""  # how to have faulty instances dropped
 
     def __len__(self) -> int:
         return len(self.first_rows)
 
     def name(self, instance: int) -> str:
         row = self.first_rows[instance]
-        return ", ".join(f"{column} {self.sheet.cell(row, column)}" for column in self.columns)
+        period = [f"{self.periods.period} {self.periods.name(row)}"] if self.periods else []
+        return ", ".join(period + [f"{c} {self.sheet.cell(row, c)}" for c in self.named_by])
+
+    def listed(self, instances: np.ndarray) -> str:
+        return some(map(self.name, instances), len(instances), "; ")
+
+    def plain_names(self) -> list[str]:
+        """Names that stay the same however a file spells them."""
+        parts = [
+            cells.canonical(keys.names).take(keys.codes[self.first_rows]) for keys in self.keys
+        ]
+        return pc.binary_join_element_wise(*parts, "\n").to_pylist()
+
+    def holding(self, rows: np.ndarray) -> np.ndarray:
+        """Which instances have any of these rows."""
+        return np.bincount(self.codes[rows], minlength=len(self)) > 0
+
+    def drop(self, faulty: np.ndarray, reason: str) -> None:
+        if len(dropped := np.flatnonzero(faulty & self.kept)):
+            self.notes.append(
+                f"Left out {len(dropped):,} instance(s) {reason}: {self.listed(dropped)}."
+            )
+            self.kept &= ~faulty
+
+    def drop_if_allowed(self, faulty: np.ndarray, reason: str) -> np.ndarray:
+        """Drop the faulty instances that may go, and return those that are an error."""
+        if not (self.kept & ~faulty).any():  # the fault is then in the settings
+            return faulty & self.kept
+        self.drop(faulty & self.droppable, reason)
+        return faulty & self.kept
+
+    def first_faulty(self, rows: np.ndarray, reason: str) -> int | None:
+        """Likewise for a flag on each row: the first one that is an error."""
+        return first(rows & self.drop_if_allowed(self.holding(rows), reason)[self.codes])
 
     def constant(self, column: str, values: np.ndarray) -> np.ndarray:
         """One value for each instance, from those of its rows that have one."""
-        filled = np.flatnonzero(~np.isnan(values))
-        source = self.first_rows.copy()
-        source[self.codes[filled[::-1]]] = filled[::-1]
-        for row in filled[values[filled] != values[source[self.codes[filled]]]][:1]:
-            other = source[self.codes[row]]
+        return self.shared(column, values, self.codes, len(self), "")
+
+    def shared(
+        self, column: str, values: np.ndarray, groups: np.ndarray, count: int, within: str
+    ) -> np.ndarray:
+        """Likewise for groups of an instance's rows. A row of group -1 is in none."""
+        filled = np.flatnonzero(~np.isnan(values) & (groups >= 0))
+        source = np.full(count, -1)
+        source[groups[filled[::-1]]] = filled[::-1]
+        differs = values[filled] != values[source[groups[filled]]]
+        if (place := first(differs & self.kept[self.codes[filled]])) is not None:
+            row, other = filled[place], source[groups[filled[place]]]
             raise self.sheet.fault(
                 row,
                 column,
                 f"{self.sheet.cell(row, column)!r} differs from {self.sheet.cell(other, column)!r} "
                 f"in row {self.sheet.rows[other]}, but must be the same throughout "
-                f"{self.name(self.codes[row])}.",
+                f"{self.name(self.codes[row])}{within}.",
             )
-        return values[source]
-
-    def marked_splits(self, column: str) -> np.ndarray:
-        keys = cells.keys(self.sheet, column)
-        names = keys.names.to_pylist()
-        marks = np.array([SPLIT_NAMES.get(name, np.nan) for name in names])[keys.codes]
-        for row in np.flatnonzero(np.isnan(marks))[:1]:
-            name = names[keys.codes[row]]
-            raise self.sheet.fault(row, column, f"{name!r} is no split. {suggest(name, SPLITS)}")
-        return self.constant(column, marks).astype(int)
-
-    def fingerprints(self, extremes: np.ndarray) -> list[str]:
-        """Tell an instance again by its name and its outcomes, since files may reuse names."""
-        names = [keys.names.take(keys.codes[self.first_rows]).to_pylist() for keys in self.keys]
-        return [
-            hashlib.blake2b("\n".join(name).encode() + outcome.tobytes(), digest_size=8).hexdigest()
-            for *name, outcome in zip(*names, extremes.astype("<f4"), strict=True)
-        ]
+        return np.where(source < 0, np.nan, values[source])
 
 
-def held_out(
-    splits: np.ndarray, order: np.ndarray, split: int, share: float, total: int
-) -> np.ndarray:
-    """`splits` with a share of `total` moved from the end of the training instances in `order`."""
-    training = order[splits[order] == TRAIN]
-    count = math.ceil(share * total - 1e-9)
-    if count >= len(training):
-        raise InputError(
-            f"{len(training)} training instance(s) are too few to hold out {count} for "
-            f"{SPLITS[split]}. Check `instance`, add history, or lower {SPLITS[split]}_share."
-        )
-    return np.where(
-        np.isin(np.arange(len(splits)), training[len(training) - count :]), split, splits
-    )
-
-
-def _instance_keys(sheet: Sheet, column: str, order_matters: bool) -> cells.Keys:
-    keys = cells.keys(sheet, column)
+def _refuse_unnamed(sheet: Sheet, column: str) -> None:
+    encoded = sheet.text(column).dictionary_encode()
     faults = {
         "it is empty, but must name the row's instance.": ["", "?", "#n/a"],
         "this looks like a row of totals. Remove it.": TOTALS,
     }
     for cause, names in faults.items():
-        found = pc.is_in(keys.names, pa.array(names)).to_numpy(zero_copy_only=False)
-        for row in np.flatnonzero(found[keys.codes])[:1]:
+        found = cells.flags(pc.is_in(cells.plain(encoded.dictionary), pa.array(names)))
+        if (row := first(found[encoded.indices])) is not None:
             raise sheet.fault(row, column, cause)
-    if not cells.holds_dates(keys.names):
-        return keys
-    moments = cells.dates(sheet, column, None if order_matters else True).values
-    for row in np.flatnonzero(np.isnat(moments))[:1]:
-        raise sheet.fault(row, column, "it has no date, but must name the row's instance.")
-    distinct, codes = np.unique(moments, return_inverse=True)
-    return cells.Keys(codes, pa.array(np.datetime_as_string(distinct)))

@@ -1,175 +1,227 @@
-"""Each row's place among its instance's items."""
+"""Each row's place in the parameters that it feeds."""
 
-import re
+import math
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from pno_lightning.data.table import cells
-from pno_lightning.data.table.instances import Instances
+from pno_lightning.data.table import cells, names
+from pno_lightning.data.table.declared import Parameter
+from pno_lightning.data.table.items import Axis, Items
+from pno_lightning.data.table.names import ABSENT, Item
+from pno_lightning.data.table.sheet import first
 from pno_lightning.errors import InputError, suggest
 from pno_lightning.problems import BipartiteMatching, Knapsack, Problem
 
-ABSENT = -1
 MAX_PADDING = 20  # padded items for each real one
 ALWAYS_FITS = 2**24  # padded items
 
-Item = tuple[str, ...]
+
+@dataclass
+class Placement:
+    """Where the rows stand in one parameter or variable."""
+
+    places: np.ndarray  # [rows], or ABSENT
+    width: int
+    names: dict[Item, int] | None = None
+    repeats: bool = False  # whether rows share a place, as a depot's routes share its stock
+
+    def label(self, place: int) -> str:
+        return self.labels()[place]
+
+    def labels(self) -> list[str]:
+        labels = {at: " ".join(name) for name, at in reversed((self.names or {}).items())}
+        return [labels.get(place, str(place)) for place in range(self.width)]
 
 
 @dataclass
 class Layout:
-    """`rows[parameter]` is `[instances, items]`: the row that holds each item, or `ABSENT`.
+    """The placement of each parameter that is fed by row, and the problem that they complete.
 
     Args:
-        item_order: The items of a problem of fixed size that doesn't name them, if known already.
+        axes: For parameters without names, the items that training took them to stand for.
     """
 
-    instances: Instances
-    columns: list[str]
+    items: Items
     problem: Problem
-    item_order: list[list[str]] | None
+    axes: dict[str, Axis]
 
     def __post_init__(self) -> None:
-        self.sheet = self.instances.sheet
-        self.rows: dict[str, np.ndarray] = {}
-        self.keys = [cells.keys(self.sheet, column) for column in self.columns]
-        self.codes = cells.joint_codes(self.keys) if self.keys else np.arange(len(self.sheet))
+        self.instances, self.sheet = self.items.instances, self.items.sheet
+        self.placements: dict[str, Placement] = {}
+        self.has_own_items = bool(self.problem.size)  # else the rows say what there is
+        self._matched: Placement | None = None
 
-    def place(self, parameters: list[str], several_predicted: bool) -> None:
-        if isinstance(self.problem, BipartiteMatching) and len(self.columns) == 2:
-            left, right = (self._ranks(keys.codes) for keys in self.keys)
+    def complete_problem(self, several_predicted: bool) -> None:
+        """Give the problem what only the table can tell: its sides, its edges or its size."""
+        items, problem = self.items, self.problem
+        if isinstance(problem, BipartiteMatching) and len(items.columns) == 2:
+            items.refuse_empty()
+            left, right = (items.ranks(keys.codes) for keys in items.keys)
             sides = {"left": int(left.max()) + 1, "right": int(right.max()) + 1}
-            self.problem = self.problem.with_arguments(**sides)
-            return self._place_alike(parameters, left * sides["right"] + right)
-        if self.problem.lacks:
-            if len(self.columns) != 2:
+            self.problem, self.has_own_items = problem.with_arguments(**sides), False
+            self._matched = Placement(left * sides["right"] + right, math.prod(sides.values()))
+        elif problem.lacks:
+            if len(items.columns) != 2:
                 raise InputError(
-                    f"{type(self.problem).__name__} needs {self.problem.lacks}: give them, or name "
+                    f"{type(problem).__name__} needs {problem.lacks}: give them, or name "
                     "the two columns of an edge's ends as `item`."
                 )
-            self._refuse_empty_items()
-            self.problem = self.problem.completed(self._items())
-        if self.columns and self.problem.item_names(parameters[0]):
-            return self._place_by_name(parameters)
-        if self.problem.size and self.columns:
-            return self._place_alike(parameters, self._places_in_order())
-        if self.problem.size:
-            self._require_full_size(parameters)
-        places = self._ranks(self.codes)
-        if several_predicted and isinstance(self.problem, Knapsack) and not self.problem.size:
-            weights = np.full(places.max() + 1, self.problem.fixed["weights"].item())
-            self.problem = self.problem.with_arguments(weights=weights)
-        return self._place_alike(parameters, places)
+            items.refuse_empty()
+            self.problem = problem.completed(items.as_edges())
+        elif several_predicted and isinstance(problem, Knapsack) and not problem.size:
+            size = items.ranks(items.codes).max() + 1
+            self.problem = problem.with_arguments(
+                weights=np.full(size, problem.fixed["weights"].item())
+            )
 
-    def item(self, parameter: str, place: int) -> str:
-        names = self.problem.item_names(parameter) or {}
-        own = (" to ".join(name) for name, at in names.items() if at == place)
-        return next(own, " ".join(self.item_order[place]) if self.item_order else str(place))
+    def place(self, parameters: dict[str, Parameter], values: dict[str, np.ndarray]) -> None:
+        """`values` has the numbers by row of those parameters whose columns are there."""
+        items = self.items
+        named = items.have_names and any(each.items for each in parameters.values())
+        if self._matched or not (self.has_own_items or named):
+            items.refuse_empty()
+            ranks = items.ranks(items.codes)
+            alike = self._matched or Placement(ranks, int(ranks.max()) + 1)
+            self.placements = dict.fromkeys(parameters, alike)
+        elif items.have_names:
+            for name, parameter in parameters.items():
+                self.placements[name] = self._by_name(name, parameter, values.get(name))
+            self._refuse_unknown()
+        else:
+            self._place_in_order(parameters)
+        for placement in self.placements.values():
+            self._refuse_padding(placement.width)
+        self._refuse_repeats()
 
-    def _place_alike(self, parameters: list[str], places: np.ndarray) -> None:
-        self._refuse_empty_items()
-        width = self.problem.width(parameters[0]) if self.problem.size else None
-        self.rows = dict.fromkeys(parameters, self._matrix(places, width or int(places.max()) + 1))
+    def rows(self, placement: Placement) -> np.ndarray:
+        """`[instances, width]`: the row that holds each place, or `ABSENT`."""
+        rows = np.flatnonzero(placement.places != ABSENT)
+        if placement.repeats:  # the first item's row counts, wherever the file has it
+            rows = rows[np.argsort(-self.items.codes[rows], kind="stable")]
+        matrix = np.full((len(self.instances), placement.width), ABSENT)
+        matrix[self.instances.codes[rows], placement.places[rows]] = rows
+        return matrix
 
-    def _place_by_name(self, parameters: list[str]) -> None:
-        items, placed = self._items(), np.zeros(len(self.sheet), bool)
-        known: dict[Item, int] = {}
-        for parameter in parameters:
-            names = self.problem.item_names(parameter) or {}
-            lowered = {tuple(cell.lower() for cell in name): at for name, at in names.items()}
-            width = self.problem.width(parameter) or 0
-            if len(set(lowered.values())) < width:
-                raise InputError(
-                    f"some of the problem's items in {parameter} have the same name in lower case, "
-                    "so rows can't tell them apart. Rename them, or leave `item` out."
-                )
-            places = np.array([lowered.get(item, ABSENT) for item in items])[self.codes]
-            self.rows[parameter] = self._matrix(places, width)
-            known |= lowered
-            placed |= places != ABSENT
-        self._refuse_unknown(~placed, list(known))
+    def item_labels(self) -> tuple[list[str], np.ndarray]:
+        """Names that tell an item again in another file, and each row's number among them."""
+        if not (self.has_own_items and self.items.have_names):
+            return ([] if self.has_own_items else self.items.labels()), self.items.codes
+        labels: list[str] = []
+        codes = np.full(len(self.sheet), ABSENT)
+        for placement in self.placements.values():
+            if (
+                new := (codes == ABSENT) & (placement.places != ABSENT) & (not placement.repeats)
+            ).any():
+                codes[new] = placement.places[new] + len(labels)
+                labels += placement.labels()
+        return [*labels, ""], np.where(codes == ABSENT, len(labels), codes)
 
-    def _places_in_order(self) -> np.ndarray:
-        """Where the problem has lists by position, the items' order must be beyond doubt."""
-        self._refuse_empty_items()
-        items, size = self._items(), self.problem.size
-        if self.item_order is None:
-            patterns = {re.sub(r"\d+", "0", " ".join(item)) for item in items}
-            as_listed = (np.diff(np.unique(self.codes, return_index=True)[1]) > 0).all()
-            if len(items) != size or not (len(patterns) == 1 or as_listed):
-                raise InputError(
-                    f"{self.sheet.name} has {len(items)} different items in {self.columns}, and "
-                    f"the problem has {size} by position. List them in that order as `item_order`, "
-                    "or take the problem's lists from `known` columns."
-                )
-            self.item_order = list(map(list, items))
-        order = {
-            tuple(cell.lower() for cell in item): at for at, item in enumerate(self.item_order)
+    def _by_name(self, name: str, parameter: Parameter, values: np.ndarray | None) -> Placement:
+        items, width = self.items, parameter.size or 0
+        if not parameter.items:
+            if name not in self.axes or len(self.axes[name]["items"]) != width:
+                if len(items.columns) == 1:
+                    items.refuse_empty()
+                self.axes[name] = items.axis(name, parameter.shape or (width,), values)
+            columns, listed = self.axes[name]["columns"], self.axes[name]["items"]
+            known = {tuple(filter(None, item)): at for at, item in enumerate(listed)}
+            return Placement(
+                items.places(known, columns), width, known, len(columns) < len(items.columns)
+            )
+        if names.spelled_alike(parameter.items):
+            raise InputError(
+                f"some of the problem's items in {name} have the same name in lower case, "
+                "so rows can't tell them apart. Rename them, or leave `item` out."
+            )
+        whole = Placement(items.places(parameter.items), width, parameter.items)
+        if (whole.places != ABSENT).any() or len(items.columns) == 1 or values is None:
+            return whole
+        parts = [(at, items.places(parameter.items, [at])) for at in range(len(items.columns))]
+        found = [(at, places) for at, places in parts if len(set(places) - {ABSENT}) == width]
+        steady = [
+            places for at, places in found if len(found) == 1 or items.repeats_along(at, values)
+        ]
+        return Placement(steady[0], width, parameter.items, repeats=True) if steady else whole
+
+    def _place_in_order(self, parameters: dict[str, Parameter]) -> None:
+        """Rows count in the order of time, or of the file. A shorter list takes the first."""
+        if len({frozenset(map(len, p.items)) for p in parameters.values() if p.items}) > 1:
+            raise InputError(f"to tell the rows of {' and '.join(parameters)} apart, give `item`.")
+        instances, ranks = self.instances, self.items.ranks(self.items.codes)
+        size = max(parameter.size or 0 for parameter in parameters.values())
+        counts = np.bincount(instances.codes)
+        self._refuse_repeats()
+        if instances.droppable_for_clocks:
+            odd = self.items.changes_clocks & (counts != size)
+            instances.drop(odd, f"in which the clocks change, for a problem of {size} items")
+        wrong = instances.drop_if_allowed(counts != size, f"that don't have {size} rows")
+        if (instance := first(wrong)) is not None:
+            advice = "Name the column that tells which they are as `item`"
+            if instances.periods:
+                clocks = self.items.changes_clocks[instance]
+                advice = "The clocks change: give a problem of that size" if clocks else "Mend it"
+            raise self.sheet.fault(
+                instances.first_rows[instance],
+                instances.columns[0],
+                f"{instances.name(instance)} has {counts[instance]} rows, but the problem has "
+                f"{size} items. {advice}{instances.remedy}.",
+            )
+        for name, parameter in parameters.items():
+            self.placements[name] = self.in_order(parameter.size or 0, parameter.items, ranks)
+
+    def in_order(self, width: int, known: dict[Item, int] | None, ranks: np.ndarray) -> Placement:
+        places = np.arange(width)
+        numbers = {
+            at: name[0]
+            for name, at in (known or {}).items()
+            if len(name) == 1 and name[0].isdigit()
         }
-        if not len(order) == len(self.item_order) == size:
-            raise InputError(f"item_order must list the problem's {size} items, each once.")
-        places = np.array([order.get(item, ABSENT) for item in items])[self.codes]
-        self._refuse_unknown(places == ABSENT, list(order))
-        return places
-
-    def _items(self) -> list[Item]:
-        """The distinct items, by code, without their empty cells."""
-        rows = np.unique(self.codes, return_index=True)[1]
-        names = [keys.names.take(keys.codes[rows]).to_pylist() for keys in self.keys]
-        return [tuple(filter(None, item)) for item in zip(*names, strict=True)]
-
-    def _ranks(self, codes: np.ndarray) -> np.ndarray:
-        """Each row's rank among the distinct codes of its own instance."""
-        span = codes.max() + 1
-        pairs, inverse = np.unique(self.instances.codes * span + codes, return_inverse=True)
-        return (
-            inverse
-            - np.searchsorted(pairs, np.arange(len(self.instances)) * span)[self.instances.codes]
+        if (
+            self.instances.periods and len(numbers) == width
+        ):  # a file may list slot 10 before slot 2
+            places = cells.natural_order(pa.array([numbers[at] for at in range(width)]))
+        return Placement(
+            np.where(ranks < width, places[ranks.clip(max=width - 1)], ABSENT), width, known
         )
 
-    def _matrix(self, places: np.ndarray, width: int) -> np.ndarray:
-        count, owners = len(self.instances), self.instances.codes
-        if count * width > max(ALWAYS_FITS, MAX_PADDING * len(places)):
+    def _refuse_padding(self, width: int) -> None:
+        count = len(self.instances)
+        if count * width > max(ALWAYS_FITS, MAX_PADDING * len(self.sheet)):
             raise InputError(
                 f"{self.sheet.name}: {count:,} instances, each padded to the largest's {width:,} "
                 f"items, are over {MAX_PADDING} times its rows. Check `instance` and `item`, or "
                 "leave out the few largest instances."
             )
-        matrix, rows = np.full((count, width), ABSENT), np.flatnonzero(places != ABSENT)
-        matrix[owners[rows[::-1]], places[rows[::-1]]] = rows[::-1]
-        for row in rows[matrix[owners[rows], places[rows]] != rows][:1]:
-            earlier = self.sheet.rows[matrix[owners[row], places[row]]]
-            raise self.sheet.fault(
-                row,
-                self.columns[-1],
-                f"{self._spelled(row)!r} is repeated in {self.instances.name(owners[row])}, "
-                f"which has it in row {earlier} too.",
-            )
-        return matrix
 
-    def _spelled(self, row: int) -> str:
-        return " ".join(self.sheet.cell(row, column) for column in self.columns).strip()
+    def _refuse_repeats(self) -> None:
+        if not self.items.columns:
+            return
+        instances = self.instances
+        unique = {id(p): p.places for p in self.placements.values() if not p.repeats}
+        for codes in unique.values() or [self.items.codes]:
+            pairs = instances.codes * (codes.max() + 2) + codes + 1
+            _, earliest, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+            again = (earliest[inverse] != np.arange(len(codes))) & (codes != ABSENT)
+            if (row := instances.first_faulty(again, "with an item twice")) is not None:
+                raise self.sheet.fault(
+                    row,
+                    self.items.columns[-1],
+                    f"{self.items.spelled(row)!r} is repeated in "
+                    f"{instances.name(instances.codes[row])}, which has it in row "
+                    f"{self.sheet.rows[earliest[inverse[row]]]} too. Mend it{instances.remedy}.",
+                )
 
-    def _refuse_unknown(self, unknown: np.ndarray, known: list[Item]) -> None:
-        for row in np.flatnonzero(unknown)[:1]:
-            hint = suggest(self._spelled(row), map(" ".join, known))
-            cause = f"the problem has no item {self._spelled(row)!r}. {hint}"
-            raise self.sheet.fault(row, self.columns[-1], cause)
-
-    def _refuse_empty_items(self) -> None:
-        for column, keys in zip(self.columns, self.keys, strict=True):
-            for row in np.flatnonzero(keys.codes == keys.names.index("").as_py())[:1]:
-                raise self.sheet.fault(row, column, "it is empty, but must name the row's item.")
-
-    def _require_full_size(self, parameters: list[str]) -> None:
-        if self.problem.item_names(parameters[0]) != self.problem.item_names(parameters[-1]):
-            raise InputError(f"to tell the rows of {' and '.join(parameters)} apart, give `item`.")
-        counts, size = np.bincount(self.instances.codes), self.problem.width(parameters[0])
-        for instance in np.flatnonzero(counts != size)[:1]:
-            raise self.sheet.fault(
-                self.instances.first_rows[instance],
-                self.instances.columns[0],
-                f"{self.instances.name(instance)} has {counts[instance]} rows, but the problem has "
-                f"{size} items. Name the column that tells which they are as `item`.",
-            )
+    def _refuse_unknown(self) -> None:
+        placements, instances = self.placements.values(), self.instances
+        unknown = np.all([placement.places == ABSENT for placement in placements], axis=0)
+        if (row := instances.first_faulty(unknown, "with an item that the problem lacks")) is None:
+            return
+        spelled = self.items.spelled(row)
+        if not spelled:
+            self.items.refuse_empty()
+        hint = suggest(spelled, (" ".join(name) for p in placements for name in p.names or ()))
+        where = f"It is in {instances.name(instances.codes[row])}"
+        cause = f"the problem has no item {spelled!r}. {hint} {where}: mend it{instances.remedy}."
+        raise self.sheet.fault(row, self.items.columns[-1], cause)

@@ -12,7 +12,7 @@ import torch
 from helpers import ROOT, evaluate, fit, orders, run, table, trainer
 
 import pno_lightning as pno
-from pno_lightning.data.datasets.folder import data_folder
+from pno_lightning.data.datasets.downloads import data_folder
 
 CONFIG = ["-c", ROOT / "examples" / "orders.yaml", "--trainer.max_epochs=2"]
 

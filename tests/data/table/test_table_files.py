@@ -1,11 +1,14 @@
 """Files as people save them give the clean file's result, or a message with the cause."""
 
+import cProfile
+import io
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 import torch
-from helpers import orders, table
+from helpers import orders, table, trainer
 
 import pno_lightning as pno
 
@@ -29,7 +32,21 @@ def priced(form):
     return FRAME.assign(profit=FRAME.profit.map(form)).to_csv(index=False)
 
 
+def workbook(*frames):
+    with pd.ExcelWriter(content := io.BytesIO()) as book:
+        for number, frame in enumerate(frames):
+            frame.to_excel(book, sheet_name=f"page {number}", index=False, startrow=2, startcol=1)
+    return content.getvalue()
+
+
 SAME = {
+    "workbook": (workbook(FRAME.describe(), FRAME), {"name": "h.xlsx"}),
+    "workbook with dates": (
+        workbook(FRAME[:9], FRAME.assign(day=pd.to_datetime(FRAME.day))),
+        {"name": "h.xlsx", "sheet": "page 1"},
+    ),
+    "joined files": (FRAME[:9].to_csv(index=False) + FRAME[9:].to_csv(index=False), {}),
+    "separator after each row": (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1), {}),
     "semicolons": (FRAME.to_csv(index=False, sep=";", decimal=","), {}),
     "tabs": (FRAME.to_csv(index=False, sep="\t"), {}),
     "bom and crlf": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
@@ -85,3 +102,42 @@ def test_refused_with_the_cause(content, message):
 @pytest.mark.parametrize(("decimal", "profit"), [(".", 1.25), (",", 1250)])
 def test_the_decimal_mark_can_be_given(decimal, profit):
     assert loaded(DOUBTFUL, decimal=decimal)[0].labels.unique().tolist() == [profit]
+
+
+def test_a_doubtful_or_damaged_workbook_is_refused():
+    with pytest.raises(pno.InputError, match="'page 0' and 'page 1'"):
+        loaded(workbook(FRAME, FRAME), "h.xlsx")
+    with pytest.raises(pno.DataError, match="as a workbook"):
+        loaded(CLEAN, "h.xlsx")
+    with pytest.raises(pno.InputError, match="row 7, column 'profit'"):
+        loaded(workbook(FRAME.assign(profit=FRAME.profit.mask(FRAME.index == 3))), "h.xlsx")
+
+
+def test_text_stays_text_in_a_workbook():
+    method = pno.fit(pno.Regressor(), table(orders()))
+    new = orders(1)[:4].assign(**{"=note": ["=1+1", "#N/A", "a\x01b", "1e3"]})
+    new.to_csv("new.csv", index=False)
+    data = table("new.csv")
+    data.adopt(method.fitted_on["learned"])
+    trainer().predict(method, data)
+    data.write_decisions(Path("out.xlsx"), method.sample_results)
+    page = openpyxl.load_workbook("out.xlsx").active
+    columns = {column[0].value: column[1:] for column in page.columns}
+    assert {cell.data_type for cell in [*columns["=note"], *columns["sku"], *page[1]]} == {"s"}
+    assert [cell.value for cell in columns["sku"]] == new.sku.tolist()
+    assert [cell.value for cell in columns["forecast"]] == new.forecast.tolist()
+    assert [cell.value for cell in columns["decision"]] == pno.predict(
+        method, new
+    ).decision.tolist()
+
+
+def test_work_grows_in_step_with_the_columns():
+    def calls(count):
+        wide = {f"x{number}": FRAME.kg + number for number in range(count)}
+        pd.concat([FRAME, pd.DataFrame(wide)], axis=1).to_csv("h.csv", index=False)
+        with cProfile.Profile() as profile:
+            table("h.csv").setup()
+        return sum(entry.callcount for entry in profile.getstats())
+
+    small = calls(50)
+    assert calls(200) < 4 * small

@@ -1,0 +1,174 @@
+"""What each row's item is called, and which items a problem's lists by position stand for."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pno_lightning.data.table import cells, names
+from pno_lightning.data.table.instances import Instances
+from pno_lightning.data.table.names import ABSENT, Item
+from pno_lightning.data.table.sheet import first
+from pno_lightning.errors import InputError
+
+Axis = dict[str, Any]  # `columns` by number, and their `items` in a parameter's order
+
+
+@dataclass
+class Items:
+    """The rows' items, numbered in the order of their names, or else of their times or rows.
+
+    Args:
+        columns: The columns that name an item. The column of times stands for a row's slot.
+        order: The items in the order of the problem's lists, if that is known.
+    """
+
+    instances: Instances
+    columns: list[str]
+    order: list[list[str]] | None
+
+    def __post_init__(self) -> None:
+        self.sheet, periods = self.instances.sheet, self.instances.periods
+        time = self.sheet.find(periods.column) if periods else None
+        self.series = [column for column in self.columns if self.sheet.find(column) != time]
+        keys = {column: cells.keys(self.sheet, column) for column in self.series}
+        self.changes_clocks = np.zeros(len(self.instances), bool)
+        if periods and (not self.columns or self.series != self.columns):
+            groups = cells.joint_codes([self.instances.codes, *(k.codes for k in keys.values())])
+            slots = periods.slot_keys(groups)
+            self.changes_clocks = periods.change_clocks(self.instances.codes, slots)
+            self.columns = self.columns or [periods.column]
+            keys = {column: keys.get(column, slots) for column in self.columns}
+        self.keys = list(keys.values())
+        self.codes = np.arange(len(self.sheet))
+        if self.keys:
+            self.codes = cells.joint_codes([each.codes for each in self.keys])
+        self.first_rows = np.unique(self.codes, return_index=True)[1]
+        parts = [each.names.take(each.codes[self.first_rows]).to_pylist() for each in self.keys]
+        self.cells: list[Item] = list(zip(*parts, strict=True))  # by code
+
+    @property
+    def have_names(self) -> bool:
+        """Slots alone go by position: a model's hours may count from 0 or from 1."""
+        return bool(self.series)
+
+    def spelled(self, row: int) -> str:
+        return " ".join(self.sheet.cell(row, column) for column in self.columns).strip()
+
+    def labels(self) -> list[str]:
+        parts = [
+            cells.canonical(pa.array(part)).to_pylist() for part in zip(*self.cells, strict=True)
+        ]
+        return [" ".join(filter(None, item)) for item in zip(*parts, strict=True)]
+
+    def as_edges(self) -> list[Item]:
+        """The items, with one spelling for a vertex in both columns."""
+        ends = [end for item in self.cells for end in item]
+        spellings: dict[str, str] = {}
+        same = cells.canonical(pa.array(ends)).to_pylist()
+        ends = [spellings.setdefault(key, end) for key, end in zip(same, ends, strict=True)]
+        return list(zip(ends[::2], ends[1::2], strict=True))
+
+    def places(self, known: dict[Item, int], columns: list[int] | None = None) -> np.ndarray:
+        """Each row's place among the known items, going by all or some of its columns."""
+        items = [_part(item, columns or range(len(item))) for item in self.cells]
+        return np.array(names.places(items, known))[self.codes]
+
+    def ranks(self, codes: np.ndarray) -> np.ndarray:
+        """Each row's rank among the distinct codes of its own instance."""
+        span, owners = codes.max() + 1, self.instances.codes
+        pairs, inverse = np.unique(owners * span + codes, return_inverse=True)
+        return inverse - np.searchsorted(pairs, np.arange(len(self.instances)) * span)[owners]
+
+    def refuse_empty(self) -> None:
+        for column, keys in zip(self.columns, self.keys, strict=True):
+            if (row := first(keys.codes == keys.names.index("").as_py())) is not None:
+                raise self.sheet.fault(row, column, "it is empty, but must name the row's item.")
+
+    def axis(self, name: str, shape: tuple[int, ...], values: np.ndarray | None) -> Axis:
+        """The items that a parameter without names of its own stands for.
+
+        They are all the table's items, or those of one column, or those in whose rows the
+        parameter has `values`: whichever are as many as it has numbers.
+        """
+        for listed in self._listings(values):
+            for columns, items in _arrangements(listed, shape):
+                whole = len(columns) == len(self.columns)
+                if whole or values is None or self.repeats_along(columns[0], values):
+                    self._require_clear_order(name, columns, items)
+                    return {"columns": columns, "items": list(map(list, items))}
+        if self.order:
+            raise InputError(
+                f"item_order must list the problem's {math.prod(shape)} items, each once."
+            )
+        size = " by ".join(map(str, shape))
+        raise InputError(
+            f"{self.sheet.name} has {len(self.cells)} different items in {self.columns}, and the "
+            f"problem's {name} has {size} by position. List them in that order as `item_order`, "
+            "or take the problem's lists from `known` columns."
+        )
+
+    def _listings(self, values: np.ndarray | None) -> Iterator[list[Item]]:
+        if self.order:
+            listed = [tuple(cell.lower() for cell in item) for item in self.order]
+            codes = self.places(
+                {_part(item, range(len(item))): at for at, item in enumerate(listed)}
+            )
+        else:
+            listed, codes = self.cells, self.codes
+        yield listed
+        filled = codes != ABSENT if values is None else (codes != ABSENT) & ~np.isnan(values)
+        counts = np.bincount(codes[filled], minlength=len(listed))
+        # An item that few instances have, such as a 25th hour, is none of the problem's.
+        for least in (0, len(self.instances) / 2):
+            yield [item for item, count in zip(listed, counts, strict=True) if count > least]
+
+    def repeats_along(self, column: int, values: np.ndarray) -> bool:
+        """Whether most rows of an instance that share this column's item share their value too."""
+        filled = ~np.isnan(values)
+        groups = cells.joint_codes([self.instances.codes, self.keys[column].codes])[filled]
+        _, rows, inverse = np.unique(groups, return_index=True, return_inverse=True)
+        return (values[filled] == values[filled][rows][inverse]).mean() > 0.9
+
+    def _require_clear_order(self, name: str, columns: list[int], items: list[Item]) -> None:
+        """Names must be numbered alike, or else come in the file as they do in the alphabet."""
+        for place, column in enumerate(columns if not self.order else ()):
+            own, keys = {item[place] for item in items}, self.keys[column]
+            used = np.isin(keys.names.to_pylist(), list(own))
+            as_listed = (np.diff(np.unique(keys.codes, return_index=True)[1][used]) > 0).all()
+            numbered = len({re.sub(r"\d+|[ap]m$", "0", cell) for cell in own}) == 1
+            if not (numbered or as_listed or (np.diff(self.first_rows) > 0).all()):
+                raise InputError(
+                    f"the problem's {name} goes by position, and the order of the items in "
+                    f"{self.sheet.name}, column {self.columns[column]!r}, is not clear. List them "
+                    "in the problem's order as `item_order`, or take its lists from `known`."
+                )
+
+
+def _part(item: Item, columns: Any) -> Item:
+    return tuple(item[column] for column in columns if item[column])
+
+
+def _arrangements(
+    listed: list[Item], shape: tuple[int, ...]
+) -> Iterator[tuple[list[int], list[Item]]]:
+    """The ways to fill that shape: a column for each axis, whole items, or one column's."""
+    count, size = min(map(len, listed), default=0), math.prod(shape)
+    sides = [
+        list(dict.fromkeys(filter(None, (item[at] for item in listed)))) for at in range(count)
+    ]
+    if len(shape) == count > 1:
+        for columns in itertools.permutations(range(count)):
+            if tuple(len(sides[at]) for at in columns) == shape:
+                yield list(columns), list(itertools.product(*(sides[at] for at in columns)))
+        return
+    if len(set(listed)) == len(listed) == size:
+        yield list(range(count)), listed
+    for at in range(count if count > 1 else 0):
+        if len(sides[at]) == size:
+            yield [at], [(cell,) for cell in sides[at]]
