@@ -14,6 +14,7 @@ from pno_lightning.data.table.sheet import Sheet, first, plain_header
 from pno_lightning.errors import InputError
 
 MAX_WINDOW = 10_000  # periods
+MOST_SLOTS = 0.75  # of an instance must have their past
 RELATIONS = ("before", "after", "rank", "less mean")
 
 
@@ -128,7 +129,10 @@ class _Past:
             total += np.where(usable, values[at], 0)
             found += usable
         reaches = numbers - window[-1] >= self.numbers[filled].min(initial=numbers.max())
-        self._require(~self.instances.holding((found > 0) & reaches), column, window, needed)
+        codes = self.instances.codes
+        share = np.bincount(codes, (found > 0) & reaches) / np.bincount(codes)
+        # Items come and go, but slots don't.
+        self._require(share <= MOST_SLOTS * self.slots.any(), column, window, needed)
         return total / np.where(found > 0, found, np.nan)
 
     def _require(self, lacking: np.ndarray, column: str, window: range, needed: np.ndarray) -> None:

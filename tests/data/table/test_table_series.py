@@ -65,6 +65,7 @@ def test_later_outcomes_move_no_earlier_feature_decision_or_score():
     later = frame.stamp >= "2024-02-06"
     for each in (frame, frame.assign(price=frame.price.mask(later, 300 - 4 * frame.price))):
         data = series(each, lags={"price": [1, 7]}, rolling={"price": 5}, relative=["price lag 1"])
+        torch.manual_seed(0)
         method = pno.fit(pno.SPOPlus(), data, max_epochs=2)
         pno.evaluate(method, data)
         regrets = method.sample_results["regret"]
