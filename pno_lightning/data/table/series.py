@@ -111,7 +111,7 @@ class _Past:
         values = np.concatenate(
             [
                 _sound(source.sheet, column)
-                if column in source.sheet or len(self.sources) == 1 or source is not self.own
+                if column in source.sheet or not (source is self.own and needed.any())
                 else np.full(count, np.nan)  # tomorrow's rows need not have it
                 for source in self.sources
             ]
