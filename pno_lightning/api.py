@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -90,23 +91,63 @@ def evaluate(
     require_choice("split", split, ["train", "val", "test"])
     method = _fitted(method)
     if data is None:
-        data = rebuild_as(ProblemData, method.fitted_on["data"], {})  # type: ignore[type-abstract]
+        try:
+            data = rebuild_as(ProblemData, method.fitted_on["data"], {})
+        except CheckpointError:
+            raise InputError("give evaluate the data too: it can't be loaded again.") from None
     with _meeting(method, data, "validate" if split == "val" else "test"):
         method.sample_results = scored = score_split(method, data, split)
     return summarize(scored) | {"samples": len(scored["index"])}
 
 
 def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
-    """The rows as a DataFrame, with `prediction` and `decision` added. They need no targets.
+    """Decide for new samples, whose true values are not known yet.
 
     Args:
-        method: A method that was fitted on a `Table`, or the path of its checkpoint.
-        rows: A DataFrame, or the path of a CSV or Parquet file.
-        settings: These replace the `Table`'s own, such as `problem` or `encoding`.
+        method: A fitted method, or the path of its checkpoint. It is left as it is.
+        rows: For a method that was fitted on a `Table`, a DataFrame or the path of a file. For any
+            other, an array of features with a row for each sample, or data such as `Arrays`, of
+            which the test split is taken if it has targets.
+        settings: `problem` replaces the problem that the method was fitted for. With a table, the
+            others replace the `Table`'s own, such as `encoding`. With an array of features, they
+            are the known parameters, batch first, by keyword or together as `known`.
+
+    Returns:
+        For a table, its rows as a DataFrame, with the predictions and decisions added. Otherwise
+        a mapping from each variable's name to its values, with a row for each sample.
+
+    Example:
+        >>> import numpy as np
+        >>> import pno_lightning as pno
+        >>> x = np.random.default_rng(0).normal(size=(50, 3))
+        >>> problem = pno.Knapsack([1, 1, 1])
+        >>> data = pno.Arrays(x, 5 + x, problem=problem, known={"capacity": 1})
+        >>> method = pno.fit(pno.Regressor(), data)
+        >>> (taken,) = pno.predict(method, [[0, 2, 1]], capacity=[2]).values()
+        >>> taken.tolist()
+        [[0.0, 1.0, 1.0]]
     """
     method = _fitted(method, **{key: settings[key] for key in settings.keys() & {"problem"}})
-    if not method.fitted_on["learned"]:
-        raise InputError("predict needs a method that was fitted on a Table. Others have decide().")
+    if isinstance(rows, ProblemData):
+        if settings:
+            raise InputError(f"give {', '.join(settings)} to {type(rows).__name__} itself.")
+        with _meeting(method, rows, "predict"):
+            decided = pass_over(method, rows.predict_dataloader(), method.decided)
+        if isinstance(rows, Table):
+            return output.as_frame(rows.layout, rows.task, decided)
+        return rows.task.problem.by_name(decided["decision"])
+    if "features" in (method.fitted_on["learned"] or {}):  # a table's rules for its columns
+        return _predict_for_table(method, rows, settings)
+    if isinstance(rows, str | os.PathLike):
+        raise InputError(
+            "this method was not fitted on a Table, so it takes an array of features, not a file."
+        )
+    problem, known = settings.pop("problem", method.task.problem), settings.pop("known", {})
+    with method.deciding_for(replace(method.task, problem=problem)):
+        return problem.by_name(method.decide(rows, **known, **settings))
+
+
+def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> Any:
     stored = method.fitted_on["data"]
     try:
         problem = settings.get("problem") or rebuild(stored["init_args"]["problem"])

@@ -1,6 +1,5 @@
 """Objects as plain data, `{class_path, init_args}`, and back again without importing anything."""
 
-import contextlib
 import functools
 import importlib
 import inspect
@@ -63,14 +62,11 @@ class Adjustable(Configurable):
     That holds for each attribute that the constructor sets to its argument of the same name.
     """
 
-    assigned_settings: Mapping[str, Any] = {}
-
     def __setattr__(self, name: str, value: Any) -> None:
         changed = name in _argument_names(type(self)) and self._holds_argument(name)
         super().__setattr__(name, value)
         if changed:
             self.remember(**{name: value})
-            self.__dict__["assigned_settings"] = {**self.assigned_settings, name: value}
             self.on_setting_changed(name)
 
     def on_setting_changed(self, name: str) -> None:
@@ -125,8 +121,6 @@ def describe(value: Any) -> Any:
             "class_path": class_path(_class_of(value)),
             "init_args": describe(_arguments(value)),
         }
-    if factory := _as_factory(value):
-        return {"class_path": class_path(factory.func), "init_args": describe(factory.keywords)}
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, os.PathLike):
@@ -152,33 +146,7 @@ def rebuild(value: Any, **overrides: Any) -> Any:
     if "class_path" not in value:
         return {key: rebuild(item) for key, item in value.items()}
     stored = {key: item for key, item in value["init_args"].items() if key not in overrides}
-    cls = find_class(value["class_path"])
-    make = functools.partial(cls, **rebuild(stored), **overrides)
-    return make if issubclass(cls, factory_classes()) else make()
-
-
-def factory_classes() -> tuple[type, ...]:
-    """Classes that are given without their first argument, as themselves or as a `partial`."""
-    from torch import optim
-
-    return optim.Optimizer, optim.lr_scheduler.LRScheduler
-
-
-def _as_factory(value: Any) -> Any:
-    factory = functools.partial(value) if isinstance(value, type) else value
-    if not isinstance(factory, functools.partial) or factory.args:
-        return None
-    is_known = isinstance(factory.func, type) and issubclass(factory.func, factory_classes())
-    return factory if is_known else None
-
-
-def non_defaults(cls: type, arguments: dict[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(cls).parameters
-    return {
-        name: value
-        for name, value in arguments.items()
-        if name not in parameters or describe(value) != describe(parameters[name].default)
-    }
+    return find_class(value["class_path"])(**rebuild(stored), **overrides)
 
 
 def class_path(cls: type) -> str:
@@ -194,8 +162,7 @@ def find_class(path: str) -> type:
     if package == "pno_lightning" and name in pno_lightning.__all__:
         getattr(pno_lightning, name)
     # The newest definition wins, as when a notebook cell is run again.
-    known = [cls for base in (*factory_classes(), Configurable) for cls in subclasses(base)]
-    for cls in reversed(known):
+    for cls in reversed(list(subclasses(Configurable))):
         if class_path(cls) == path:
             return cls
     raise CheckpointError(
@@ -287,8 +254,7 @@ def _annotation(cls: type, name: str) -> Any:
     for owner in cls.__mro__:
         constructor = owner.__dict__.get("__init__")
         if inspect.isfunction(constructor) and name in inspect.signature(constructor).parameters:
-            with contextlib.suppress(NameError):  # a type that is imported only for type checkers
-                return typing.get_type_hints(constructor).get(name, Any)
+            return typing.get_type_hints(constructor).get(name, Any)
     return None
 
 

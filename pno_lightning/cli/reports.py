@@ -1,5 +1,6 @@
 """What a command prints and writes at its end."""
 
+import inspect
 import json
 import math
 import pkgutil
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
+from torch.optim import Optimizer
 
 from pno_lightning.checkpoint import read_record
 from pno_lightning.cli import tracking
 from pno_lightning.files import replacing, write_result
 from pno_lightning.runtime.console import quieten
 from pno_lightning.runtime.scores import random_scores
-from pno_lightning.spec import describe, factory_classes, non_defaults
+from pno_lightning.spec import describe
 from pno_lightning.yaml_text import as_yaml
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
@@ -30,8 +32,12 @@ def without_unused_defaults(config: dict[str, Any]) -> dict[str, Any]:
     for setting in config["model"].get("init_args", {}).values():
         if isinstance(setting, dict) and "class_path" in setting:
             cls = pkgutil.resolve_name(setting["class_path"])
-            if issubclass(cls, factory_classes()):
-                setting["init_args"] = non_defaults(cls, setting.get("init_args", {}))
+            if issubclass(cls, Optimizer):
+                usual = {name: p.default for name, p in inspect.signature(cls).parameters.items()}
+                given = setting.get("init_args", {})
+                for name in given.keys() & usual.keys() & {"lr", "weight_decay"}:
+                    if given[name] == usual[name]:
+                        del given[name]
     return config
 
 
@@ -52,8 +58,11 @@ class Reporter(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         """A callback, such as a `LearningRateFinder`, may have changed a setting by now."""
         for part, owner in {"model": pl_module, "data": pl_module.data}.items():
-            if owner.assigned_settings and trainer.is_global_zero:
-                self.config[part]["init_args"] |= describe(owner.assigned_settings)
+            written, used = self.config[part].get("init_args", {}), describe(owner)["init_args"]
+            numbers = {name for name in written.keys() & used if isinstance(used[name], int | float)}
+            changed = {name: used[name] for name in numbers if used[name] != written[name]}
+            if changed and trainer.is_global_zero:
+                written |= changed
                 write_config(self.folder, self.config)
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:

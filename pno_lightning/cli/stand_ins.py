@@ -11,8 +11,6 @@ from typing import Any
 
 from jsonargparse import Namespace
 
-from pno_lightning.spec import factory_classes, non_defaults
-
 SHOWN = 13  # entries of a long list
 LONG = 50
 
@@ -43,22 +41,16 @@ class StandIns:
         return _mapped(value, place, self.restored)
 
     def built(self, value: Any, place: Place = (), by_hand: bool = False) -> Any:
-        """The parser's result, where each object that holds a long list is already made.
-
-        An optimiser or a scheduler becomes a `partial`, which a checkpoint can store.
-        """
+        """The parser's result, where each object that holds a long list is already made."""
         if self._stands_in(value, place):
             return self.held[place]
         if not isinstance(value, Namespace) or "class_path" not in value:
             return _mapped(value, place, partial(self.built, by_hand=by_hand))
-        cls: Any = pkgutil.resolve_name(value.class_path)
         given = vars(value.get("init_args") or Namespace())
-        if issubclass(cls, factory_classes()):
-            return partial(cls, **non_defaults(cls, given) | value.get("dict_kwargs", {}))
         by_hand = by_hand or any(held[: len(place)] == place for held in self.held)
         arguments = _mapped(given, place, partial(self.built, by_hand=by_hand))
         if by_hand:
-            return cls(**arguments, **value.get("dict_kwargs", {}))
+            return pkgutil.resolve_name(value.class_path)(**arguments, **value.get("dict_kwargs", {}))
         return Namespace(**vars(value) | {"init_args": Namespace(**arguments)})
 
     def _may_hold(self, place: Place) -> bool:
