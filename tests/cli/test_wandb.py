@@ -2,6 +2,7 @@ import json
 import struct
 
 import pytest
+import yaml
 from helpers import DIGITS, ROOT, fit
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -61,3 +62,20 @@ def test_no_login_is_a_short_error(monkeypatch, capsys):
     with pytest.raises(SystemExit):
         fit(*WANDB, "--model=SPOPlus")
     assert "WANDB_MODE=offline" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("log_model", ["true", "all"])
+def test_best_means_the_best_epoch(log_model, monkeypatch):
+    import wandb
+
+    aliased = []
+
+    def log_artifact(self, artifact, aliases):
+        aliased.append((artifact.metadata["original_filename"], "best" in aliases))
+
+    monkeypatch.setattr(wandb.Run, "log_artifact", log_artifact)
+    folder = fit(*WANDB, "--model=SPOPlus", f"--trainer.logger.log_model={log_model}")
+    assert set(aliased) == {("best.ckpt", True), ("last.ckpt", False)}
+    history = read_run(folder)[2]
+    sweep = yaml.safe_load((ROOT / "configs/sweeps/qptl.yaml").read_text())
+    assert history[sweep["metric"]["name"]] == [min(history["val/regret"])]
