@@ -47,7 +47,9 @@ class Capacity(Synthetic):
 def test_fit_ends_at_the_best_epoch_quietly_and_leaves_no_file(capfd, caplog, recwarn, tmp_path):
     data, regrets = Capacity(), Regrets()
     with caplog.at_level(logging.INFO):
-        method = fit(pno.SPOPlus(learning_rate=0.01), data, max_epochs=5, callbacks=[regrets, Spoil()])
+        method = fit(
+            pno.SPOPlus(learning_rate=0.01), data, max_epochs=5, callbacks=[regrets, Spoil()]
+        )
     assert pno.evaluate(method, data, "val")["regret"] == min(regrets.seen) < regrets.seen[-1]
     assert method.scores["val"]["regret"] == min(regrets.seen)
     assert not list(tmp_path.iterdir()) and not capfd.readouterr().out and not recwarn.list
@@ -89,7 +91,9 @@ def test_optima_belong_to_their_problem():
 
 
 def test_deciding_for_another_problem_leaves_the_method_as_it_was():
-    method = fit(pno.SPOPlus(), table(orders(), problem=pno.Knapsack(capacity=30), known={"weights": "kg"}))
+    method = fit(
+        pno.SPOPlus(), table(orders(), problem=pno.Knapsack(capacity=30), known={"weights": "kg"})
+    )
     before = method.task.problem, method.oracle, copy.deepcopy(method.fitted_on), method.training
     rows = orders().drop(columns="profit")
     usual = pno.predict(method, rows)

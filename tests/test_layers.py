@@ -71,7 +71,9 @@ def private_names():
     import torch
 
     owners = [Trainer(logger=False), LightningModule(), LightningDataModule(), ModelCheckpoint()]
-    names = {name for owner in [*owners, Callback, ProgressBar, LightningCLI] for name in dir(owner)}
+    names = {
+        name for owner in [*owners, Callback, ProgressBar, LightningCLI] for name in dir(owner)
+    }
     return {n for n in names - set(dir(torch.nn.Module())) if re.match("_[a-z]", n)}
 
 

@@ -79,7 +79,10 @@ class Commands(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self._sources = Sources(args, resumes=self.command == "fit")
-        self.config = parser.parse_args(self._sources.args)
+        try:
+            self.config = parser.parse_args(self._sources.args)
+        except RecursionError:  # in a config that another one names
+            raise InputError("a config is nested too deeply, or names itself.") from None
 
     def instantiate_classes(self) -> None:
         stand_ins, self._checkpoint = self._sources.stand_ins, self.config.ckpt_path

@@ -59,7 +59,9 @@ class Reporter(Callback):
         """A callback, such as a `LearningRateFinder`, may have changed a setting by now."""
         for part, owner in {"model": pl_module, "data": pl_module.data}.items():
             written, used = self.config[part].get("init_args", {}), describe(owner)["init_args"]
-            numbers = {name for name in written.keys() & used if isinstance(used[name], int | float)}
+            numbers = {
+                name for name in written.keys() & used if isinstance(used[name], int | float)
+            }
             changed = {name: used[name] for name in numbers if used[name] != written[name]}
             if changed and trainer.is_global_zero:
                 written |= changed

@@ -46,12 +46,14 @@ class StandIns:
             return self.held[place]
         if not isinstance(value, Namespace) or "class_path" not in value:
             return _mapped(value, place, partial(self.built, by_hand=by_hand))
-        given = vars(value.get("init_args") or Namespace())
+        given = _entries(value.get("init_args") or Namespace())
         by_hand = by_hand or any(held[: len(place)] == place for held in self.held)
         arguments = _mapped(given, place, partial(self.built, by_hand=by_hand))
         if by_hand:
-            return pkgutil.resolve_name(value.class_path)(**arguments, **value.get("dict_kwargs", {}))
-        return Namespace(**vars(value) | {"init_args": Namespace(**arguments)})
+            return pkgutil.resolve_name(value.class_path)(
+                **arguments, **value.get("dict_kwargs", {})
+            )
+        return Namespace(**_entries(value) | {"init_args": Namespace(**arguments)})
 
     def _may_hold(self, place: Place) -> bool:
         names = [key for key in place if isinstance(key, str)]
@@ -61,10 +63,14 @@ class StandIns:
         return place in self.held and _matches(value, _start(self.held[place]))
 
 
+def _entries(namespace: Namespace) -> dict[str, Any]:
+    return dict(namespace.items(branches=True, nested=False))
+
+
 def _mapped(value: Any, place: Place, change: Any) -> Any:
     """`change` on each entry. A place leaves out `init_args`, as a config may."""
     if isinstance(value, Namespace):
-        return Namespace(**_mapped(vars(value), place, change))
+        return Namespace(**_mapped(_entries(value), place, change))
     if isinstance(value, dict):
         return {
             key: change(item, (*place, *(k for k in str(key).split(".") if k != "init_args")))
@@ -87,7 +93,7 @@ def _start(value: Any) -> Any:
 def _matches(parsed: Any, shown: Any) -> bool:
     """Whether the parser made this from `shown`. It may turn text into numbers."""
     if isinstance(shown, dict) and isinstance(parsed, dict | Namespace):
-        entries = parsed if isinstance(parsed, dict) else vars(parsed)
+        entries = parsed if isinstance(parsed, dict) else _entries(parsed)
         return _matches(list(entries.values()), list(shown.values()))
     if isinstance(shown, list) and isinstance(parsed, list | tuple):
         return len(parsed) == len(shown) and all(map(_matches, parsed, shown))

@@ -80,7 +80,9 @@ def test_the_rate_that_lr_find_chooses_is_used_and_recorded():
     training = trainer(enable_checkpointing=True, callbacks=[history], max_epochs=1)
     rate = Tuner(training).lr_find(method, datamodule=data, num_training=20).suggestion()
     training.fit(method, data)
-    assert set(history.rates) == {rate} == {read_record(LAST)["model"]["init_args"]["learning_rate"]}
+    assert (
+        set(history.rates) == {rate} == {read_record(LAST)["model"]["init_args"]["learning_rate"]}
+    )
     assert rate != 1e-3
 
 
