@@ -17,9 +17,11 @@ def refuse_deep(text: str | bytes, name: str) -> None:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
-    except (yaml.YAMLError, UnicodeError):
-        return
+                break
+    except (yaml.YAMLError, UnicodeError) as error:  # libyaml looks ahead, and has its own limit
+        depth = MAX_DEPTH + 1 if "nesting depth" in str(error) else 0
+    if depth > MAX_DEPTH:
+        raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
 
 
 def as_yaml(value: Any) -> str:

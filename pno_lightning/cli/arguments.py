@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import sys
+import textwrap
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NoReturn
@@ -139,7 +140,7 @@ def _shortened(message: str) -> str:
     text = " ".join(dict.fromkeys(line for line in lines if not re.match(BOILERPLATE, line)))
     for pattern, replacement in REWORDING.items():
         text = re.sub(pattern, replacement, text)
-    return " ".join(text.split())
+    return textwrap.shorten(text, 600, placeholder=" ...")
 
 
 def _setting_names() -> set[str]:

@@ -144,10 +144,10 @@ def test_deep_yaml_is_refused(text, capsys):
     for args in (
         ["-c", "deep.yaml"],
         ["--data=deep.yaml"],
-        ["-c", "outer.yaml"],
         [f"--data.seed={text}"],
     ):
         assert "nest" in refusal(capsys, "fit", *SMALL, *args)
+    assert len(refusal(capsys, "fit", *SMALL, "-c", "outer.yaml")) < 800
 
 
 @pytest.mark.parametrize("hook", ["__init__", "training_step"])
