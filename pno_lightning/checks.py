@@ -75,7 +75,7 @@ def check_method(
     make = partial(_made, method, data)
     with tempfile.TemporaryDirectory() as name, torch.random.fork_rng([]), console.quiet():
         folder, (fitted, own_data), watcher = Path(name), make(0), _Watcher(Path(name))
-        _trainer(folder, callbacks=[watcher], enable_checkpointing=True).fit(fitted, own_data)
+        _quiet_trainer(folder, callbacks=[watcher], enable_checkpointing=True).fit(fitted, own_data)
         weights = _weights(fitted)
         with _checking("fit", "The loss or its gradient may be NaN."):
             _require(not any(each.isnan().any() for each in weights.values()), "a weight is NaN")
@@ -85,7 +85,7 @@ def check_method(
             _require_close(_scores(twin, own_data), _scores(fitted, own_data), 0)
 
         resumed, same_data = make(1)
-        _trainer(folder).fit(resumed, same_data, ckpt_path=watcher.first_epoch)
+        _quiet_trainer(folder).fit(resumed, same_data, ckpt_path=watcher.first_epoch)
         cause = "Keep all state in the checkpoint, and draw from torch's generator alone."
         with _checking("exact resume", cause):
             _require_close(_weights(resumed), weights, 0)
@@ -104,9 +104,9 @@ def _check_two_processes(make: Maker, folder: Path, alone: Any, timeout: float) 
         if alone is not None:
             _require_close(first["weights"], alone, 1e-5)
         method, data = make(0)
-        _trainer(folder).test(method, data, ckpt_path=folder / "two.ckpt", verbose=False)
+        _quiet_trainer(folder).test(method, data, ckpt_path=folder / "two.ckpt", verbose=False)
         _require_close(first["scores"], method.scores["test"], 1e-9)
-        _trainer(folder).predict(method, data)
+        _quiet_trainer(folder).predict(method, data)
         torch.testing.assert_close(first["decided"], method.sample_results)
 
 
@@ -116,7 +116,7 @@ def _as_one_of_two(make: Maker, folder: Path) -> dict[str, Any]:
     data.batch_size = max(1, data.batch_size // 2)
     together = {"devices": 2, "strategy": "ddp", "plugins": [LightningEnvironment()]}
     with console.quiet():
-        trainer = _trainer(folder / "two", enable_checkpointing=True, **together)
+        trainer = _quiet_trainer(folder / "two", enable_checkpointing=True, **together)
         trainer.fit(method, data)
         trainer.save_checkpoint(folder / "two.ckpt")
         trainer.test(method, data, verbose=False)
@@ -151,7 +151,7 @@ def _made(method: Any, data: Any, seed: int) -> tuple[Method, ProblemData]:
     )
 
 
-def _trainer(folder: Path, **settings: Any) -> Trainer:
+def _quiet_trainer(folder: Path, **settings: Any) -> Trainer:
     silent = dict.fromkeys(["logger", "enable_progress_bar", "enable_checkpointing"], False)
     own = {"accelerator": "cpu", "max_epochs": EPOCHS, "default_root_dir": folder}
     return Trainer(**DEFAULTS | silent | own | settings)

@@ -16,9 +16,19 @@ def count_gamma_in_the_values_unit(record: Record, checkpoint: dict[str, Any]) -
     record["gamma_unit"] = 1.0
 
 
+def keep_solver_ties(record: Record, checkpoint: dict[str, Any]) -> None:
+    """Format 1 gave users' own models to a solver, which breaks ties in its own way."""
+    settings = record["model"].get("init_args", {})
+    name = record["task"].get("init_args", {}).get("problem", {}).get("class_path", "")
+    is_own = name == "pno_lightning.LinearProblem" or not name.startswith("pno_lightning.")
+    if is_own and settings.get("backend") == "auto":
+        settings["backend"] = "solver"
+
+
 # In order: the format that a step leads to, and the step. It changes, in place, our record or the
 # whole checkpoint around it, such as its "state_dict".
 STEPS: list[tuple[int, Callable[[Record, dict[str, Any]], None]]] = [
     (2, list_training_files),
     (2, count_gamma_in_the_values_unit),
+    (2, keep_solver_ties),
 ]

@@ -1,40 +1,11 @@
 """The `pno` command. Nothing heavy is imported until a command needs it."""
 
 import io
-import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from pno_lightning.errors import NOT_APPLICABLE, NotApplicableError, PnoError, suggest
-
-COMMANDS = {
-    "fit": "Train a method on your data, in a new run folder.",
-    "validate": "Score a trained method's decisions on the validation split.",
-    "test": "Score a trained method's decisions on the test split.",
-    "predict": "Write a trained method's decisions for new data.",
-    "study": "Compare methods over data sets and seeds, in tables and plots.",
-}
-HELP = """\
-usage: pno COMMAND [options]
-
-Predict-and-optimize: learn the unknown numbers of an optimisation problem, so
-that the decisions made on them are good.
-
-commands:
-{commands}
-
-To try it, with nothing to download:
-  pno fit --data MNISTKnapsack --data.source digits --model SPOPlus --then_test true
-
-`pno COMMAND --help` lists a command's options. `pno fit --model.help SPOPlus` and
-`pno fit --data.help Table` list those of a method and of a kind of data."""
-# torch and the solvers' libraries raise their own errors where Python would raise MemoryError.
-OUT_OF_MEMORY = (
-    r"(?i)out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|MemoryError"
-    r"|storage size calculation overflowed"
-)
+from pno_lightning.cli.messages import COMMANDS, HELP, short_errors
+from pno_lightning.errors import suggest
 
 
 def main(args: list[str] | None = None) -> None:
@@ -61,29 +32,3 @@ def main(args: list[str] | None = None) -> None:
             from pno_lightning.cli.commands import Commands
 
             Commands(args)
-
-
-@contextmanager
-def short_errors() -> Iterator[None]:
-    """End an error that the user can act on in a message, not a traceback."""
-    try:
-        yield
-    except Exception as error:
-        if (message := _message(error)) is None:
-            raise
-        print(f"pno: error: {message}", file=sys.stderr)
-        raise SystemExit(NOT_APPLICABLE if isinstance(error, NotApplicableError) else 1) from None
-
-
-def _message(error: Exception) -> str | None:
-    if isinstance(error, PnoError):
-        return str(error)
-    # A spawned process sends its error back as the text of a traceback.
-    if sent := re.search(r"^pno_lightning\.errors\.\w+: (.*)", str(error), re.M | re.S):
-        return sent[1].strip()
-    if isinstance(error, MemoryError) or re.search(OUT_OF_MEMORY, str(error)):
-        return (
-            "out of memory. Lower data.batch_size or data.eval_batch_size, or use a smaller "
-            "network, fewer draws or less data."
-        )
-    return None

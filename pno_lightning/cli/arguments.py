@@ -44,7 +44,8 @@ class Sources:
 
     def __init__(self, given: list[str], resumes: bool) -> None:
         args = [part for arg in given for part in _split_option(arg)]
-        self.files = [Path(arg) for arg in args if os.path.isfile(arg)]  # noqa: PTH113 (any text)
+        inputs = [arg for key, arg in pairwise(args) if key != "--output"]
+        self.files = [Path(arg) for arg in inputs if os.path.isfile(arg)]  # noqa: PTH113 (any text)
         for arg in args:
             refuse_deep(arg, f"the option {arg[:20]}...")
         for path in self.files:

@@ -14,8 +14,9 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import pno_lightning
 from pno_lightning.checkpoint import read_record
-from pno_lightning.cli import COMMANDS, folders, reports, tracking
+from pno_lightning.cli import folders, reports, tracking
 from pno_lightning.cli.arguments import Parser, Sources, plain_settings
+from pno_lightning.cli.messages import COMMANDS
 from pno_lightning.data import ProblemData
 from pno_lightning.errors import InputError, PnoError
 from pno_lightning.files import new_folder
@@ -36,7 +37,7 @@ class Commands(LightningCLI):
         for name in pno_lightning.__all__:  # short class names resolve only once they are loaded
             getattr(pno_lightning, name)
         self.command, self._marker = args[0], folders.job_marker(args)
-        self._loggers: list[Logger] = []
+        self._trackers: list[Logger] = []
         self._made: list[Path] = []
         failed = True
         try:
@@ -59,7 +60,7 @@ class Commands(LightningCLI):
                 getattr(self, self.command)()
             failed = False
         finally:
-            tracking.finish_wandb(self._loggers, failed)
+            tracking.finish_wandb(self._trackers, failed)
             if failed:
                 self._remove_unstarted_run()
 
@@ -105,7 +106,7 @@ class Commands(LightningCLI):
         if self._checkpoint:
             self._record = read_record(self._checkpoint)
             self.datamodule.adopt(self._record["learned"])
-        tracking.start_wandb(self._loggers, self._resolved)
+        tracking.start_wandb(self._trackers, self._resolved)
 
     def _start_run(self) -> Path:
         root = Path(self.config.trainer.default_root_dir or ".")
@@ -130,12 +131,12 @@ class Commands(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init.trainer
-        callbacks, self._loggers = _listed(settings.callbacks), _listed(settings.logger)
+        callbacks, self._trackers = _listed(settings.callbacks), _listed(settings.logger)
         if self.command == "fit":
             if settings.enable_checkpointing is not False:
                 callbacks += run_checkpoints(self.folder / "checkpoints")
             if settings.logger is not False:
-                self._loggers.insert(0, tracking.MetricsFile(self.folder))
+                self._trackers.insert(0, tracking.MetricsFile(self.folder))
         has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
         if settings.enable_progress_bar is not False and not has_bar:
             on_screen = sys.stdout.isatty()
@@ -145,7 +146,7 @@ class Commands(LightningCLI):
         self._reporter = reports.Reporter(self.folder, self._resolved)
         return super().instantiate_trainer(
             callbacks=[*callbacks, self._reporter],
-            logger=self._loggers or False,
+            logger=self._trackers or False,
             default_root_dir=self.folder,
         )
 

@@ -48,7 +48,7 @@ def summarize(columns: Columns) -> dict[str, float]:
 
 def criterion(task: Task) -> str:
     """The score that the best epoch has least of."""
-    return "regret" if getattr(task, "has_truth", True) else "decision_error"
+    return "regret" if task.has_truth else "decision_error"
 
 
 def refuse_nothing_to_decide(data: ProblemData, scored: Columns) -> None:

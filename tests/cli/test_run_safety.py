@@ -16,7 +16,8 @@ from lightning.pytorch import Callback
 
 import pno_lightning as pno
 from pno_lightning.checkpoint import read, read_record
-from pno_lightning.cli import COMMANDS, arguments, main
+from pno_lightning.cli import arguments, main
+from pno_lightning.cli.messages import COMMANDS
 
 SMALL = ["--data=SyntheticKnapsack", "--data.train_samples=40", "--data.val_samples=10"]
 SMALL += ["--data.test_samples=10", "--model=SPOPlus", "--trainer.max_epochs=3"]
@@ -137,7 +138,9 @@ def test_sigterm_exits_with_143_and_a_requeued_job_resumes_in_its_folder(monkeyp
     assert fit(*args) != requeued  # it has finished, so the same command is another run
 
 
-@pytest.mark.parametrize("text", ["[" * 5000 + "]" * 5000, "{a: " * 200_000, "- " * 900 + "1"], ids=len)
+@pytest.mark.parametrize(
+    "text", ["[" * 5000 + "]" * 5000, "{a: " * 200_000, "- " * 900 + "1"], ids=len
+)
 def test_deep_yaml_is_refused(text, capsys):
     Path("deep.yaml").write_text(text)
     Path("outer.yaml").write_text("data: deep.yaml")

@@ -76,9 +76,9 @@ def test_settings_assigned_later_are_used_and_recorded():
 
 
 def test_the_rate_that_lr_find_chooses_is_used_and_recorded():
-    method, data, history = pno.TwoStage(), Tensors(), History()
+    method, data, history = pno.TwoStage(), Tensors(batch_size=2), History()
     training = trainer(enable_checkpointing=True, callbacks=[history], max_epochs=1)
-    rate = Tuner(training).lr_find(method, datamodule=data, num_training=20).suggestion()
+    rate = Tuner(training).lr_find(method, datamodule=data, num_training=25).suggestion()
     training.fit(method, data)
     assert (
         set(history.rates) == {rate} == {read_record(LAST)["model"]["init_args"]["learning_rate"]}
