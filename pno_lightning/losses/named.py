@@ -42,8 +42,10 @@ def spo_plus(predicted: Tensor, c: Context, relaxed: bool = False) -> Tensor:
     return losses.spo_plus(predicted, c.true, c.oracle, solution, relaxed, **c.known)
 
 
-def qptl(predicted: Tensor, c: Context, gamma: float = 1.0, unit: float | None = None) -> Tensor:
-    return losses.qptl(predicted, c.true, c.oracle, gamma * (unit or c.gamma_unit), **c.known)
+def qptl(
+    predicted: Tensor, c: Context, gamma: float = 1.0, gamma_unit: float | None = None
+) -> Tensor:
+    return losses.qptl(predicted, c.true, c.oracle, gamma * (gamma_unit or c.gamma_unit), **c.known)
 
 
 def perturbed_optimizer(

@@ -82,8 +82,8 @@ class GradientMethod(Method):
         tau: float = 1.0,
         final_tau: float | None = None,
         pretrain_epochs: int = 0,
-        optimizer: Callable[[Iterable], Optimizer] | None = None,
-        scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+        optimizer: Callable[[Iterable], Optimizer] | Recipe | None = None,
+        scheduler: Callable[[Optimizer], LRScheduler] | Recipe | None = None,
         scheduler_interval: Literal["epoch", "step"] | None = None,
         **kwargs: Any,
     ) -> None:

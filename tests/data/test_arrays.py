@@ -149,7 +149,7 @@ def test_a_row_that_was_trained_on_is_never_tested():
     edits = [(x[::-1], values[::-1]), (x, values.round(1)), (2 * x, values), more]
     for edited, tested in zip(edits, [20, 20, 20, 50], strict=True):
         assert pno.evaluate(method, pno.Arrays(*edited, problem=PROBLEM))["samples"] == tested
-    with pytest.raises(pno.InputError, match="row 0 is in the test split.*train split"):
+    with pytest.raises(pno.InputError, match=r"row 0 is in the test split.*train split"):
         pno.evaluate(method, pno.Arrays(x, values, problem=PROBLEM, splits={"test": range(10)}))
 
 
@@ -195,7 +195,7 @@ X, VALUES = arrays(10)
         ({"targets": VALUES[:9]}, "a row for each of the 10"),
         ({"targets": VALUES[:, :5]}, "5 numbers a sample, but the problem has 6"),
         ({"targets": None}, "needs targets"),
-        ({"features": np.where(X == X[7, 1], math.nan, X)}, "row 7 of the features"),
+        ({"features": np.where(np.arange(10)[:, None] == 7, math.nan, X)}, "row 7 of the features"),
         ({"features": [["a"]] * 10}, "array of numbers"),
         ({"features_of": "item"}, r"must be \[N, 6, ...\]"),
         ({"problem": pno.Knapsack()}, "values and capacity of the problem must be given"),
