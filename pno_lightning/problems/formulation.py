@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +23,26 @@ Rows = tuple[sparse.csr_array, np.ndarray]  # a matrix and its right-hand sides
 def take(array: np.ndarray, samples: slice | np.ndarray) -> np.ndarray:
     """Those samples of a batch-first array, where a single row stands for the whole batch."""
     return array if len(array) == 1 else array[samples]
+
+
+class Structure(NamedTuple):
+    """What all samples of a formulation share, as a key for what is worked out from it."""
+
+    row_start: bytes
+    columns: bytes
+    equal: bytes
+    integer: bytes
+    cones: tuple[int, ...]
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[int, ...]]:
+        """`row_start`, `columns`, `integer` and `cones`."""
+        pattern = np.frombuffer(self.row_start, np.int64), np.frombuffer(self.columns, np.uint32)
+        return (
+            pattern[0],
+            pattern[1].astype(np.int64),
+            np.frombuffer(self.integer, bool),
+            self.cones,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +77,13 @@ class Formulation:
             row_start=np.ascontiguousarray(self.row_start, np.int64),
             columns=np.ascontiguousarray(self.columns, np.uint32),
             coefficients=np.ascontiguousarray(self.coefficients, float),
+            equal=np.ascontiguousarray(self.equal, bool),
+            integer=np.ascontiguousarray(self.integer, bool),
+            cones=tuple(map(int, self.cones)),
         )
+        if self.quadratic is not None:
+            quadratic = sparse.csr_array(self.quadratic, dtype=float)
+            self.__dict__["quadratic"] = quadratic if quadratic.data.any() else None
 
     @classmethod
     def from_matrix(
@@ -103,6 +128,38 @@ class Formulation:
         """The size of the batch, or 1 where all samples share everything."""
         return max(len(self.coefficients), len(self.rhs), len(self.lower), len(self.upper))
 
+    @property
+    def linear_rows(self) -> int:
+        """How many rows come before the cones'."""
+        return len(self.equal) - sum(self.cones)
+
+    @property
+    def is_linear(self) -> bool:
+        return self.quadratic is None and not self.cones
+
+    @property
+    def needs_branching(self) -> bool:
+        """Whether the first sample's relaxation may have an optimum that isn't whole."""
+        is_exact = self.is_linear and self.separate is None and self.integer_vertices[0]
+        return bool(not is_exact and self.integer.any())
+
+    @cached_property
+    def contradictory(self) -> np.ndarray:
+        """For each sample, whether its limits alone rule out every decision."""
+        bounds = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)
+        rows = (self.rhs == -np.inf) | (self.equal & (self.rhs == np.inf))
+        return bounds.any(axis=1) | rows.any(axis=1)
+
+    @cached_property
+    def structure(self) -> Structure:
+        arrays = self.row_start, self.columns, self.equal, self.integer
+        return Structure(*(array.tobytes() for array in arrays), self.cones)  # type: ignore[call-arg, arg-type]
+
+    @cached_property
+    def scalings(self) -> dict[str, Any]:
+        """Where the back ends keep this batch in their own units."""
+        return {}
+
     @cached_property
     def rows(self) -> np.ndarray:
         """The row of each entry."""
@@ -131,55 +188,75 @@ class Formulation:
         )
 
     def with_arrays(self, **arrays: Any) -> Formulation:
-        """A quick `replace` that keeps the pattern, and takes the new fields as they are."""
+        """A quick `replace`, which takes the new fields as they are."""
         changed = object.__new__(Formulation)
-        kept = {name: value for name, value in self.__dict__.items() if name in _KEPT}
+        names = _FIELDS | _OF_THE_STRUCTURE if _STRUCTURAL.isdisjoint(arrays) else _FIELDS
+        kept = {name: value for name, value in self.__dict__.items() if name in names}
         changed.__dict__.update(kept, **arrays)
         return changed
 
+    def matrix(self) -> sparse.csr_array:
+        """The first sample's A."""
+        entries = self.coefficients[0], self.columns, self.row_start
+        return sparse.csr_array(entries, (len(self.equal), self.variables), copy=True)
+
     @cached_property
     def relaxed(self) -> Formulation:
-        return replace(self, integer=np.zeros_like(self.integer), integer_vertices=np.ones(1, bool))
+        """With no integer variable, and without the rows that only whole points are sure to get."""
+        if not self.integer.any():
+            return self
+        continuous, exact = np.zeros_like(self.integer), np.ones(1, bool)
+        return replace(self, integer=continuous, integer_vertices=exact, separate=None)
+
+    def regularized(self, gamma: float) -> Formulation:
+        """The relaxation, with `γ‖x‖²` taken off the objective."""
+        penalty = sparse.eye_array(self.variables, format="csr") * (2 * gamma)
+        total = penalty if self.quadratic is None else penalty + self.quadratic
+        return self.relaxed.with_arrays(quadratic=total)
 
     def masked(self, mask: np.ndarray) -> Formulation:
         """With the variables outside `mask` fixed at zero."""
         lower, upper = np.where(mask, self.lower, 0.0), np.where(mask, self.upper, 0.0)
-        return replace(self, lower=lower, upper=upper)
+        return self.with_arrays(
+            lower=np.ascontiguousarray(lower), upper=np.ascontiguousarray(upper)
+        )
+
+    def with_rows(self, matrix: sparse.csr_array, rhs: np.ndarray) -> Formulation:
+        """With `matrix·x ≤ rhs` put before the other rows."""
+
+        def before(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+            return np.hstack([np.tile(new, (len(old), 1)), old])
+
+        return replace(
+            self,
+            row_start=np.append(matrix.indptr[:-1], self.row_start + matrix.nnz),
+            columns=np.append(matrix.indices, self.columns),
+            coefficients=before(matrix.data, self.coefficients),
+            rhs=before(rhs, self.rhs),
+            equal=np.append(np.zeros(len(rhs), bool), self.equal),
+        )
+
+    def stacked(self, copies: int) -> Formulation:
+        """That many samples of a linear program as one block-diagonal one."""
+        if copies == 1:
+            return self
+        blocks = np.arange(copies)[:, None]
+        data = {name: getattr(self, name) for name in PER_SAMPLE}
+        return replace(
+            self,
+            row_start=np.append(0, self.row_start[1:] + blocks * len(self.columns)),
+            columns=(self.columns + blocks * self.variables).ravel(),
+            equal=np.tile(self.equal, copies),
+            integer=np.tile(self.integer, copies),
+            **{name: np.resize(a, (1, copies * a.shape[1])) for name, a in data.items()},
+        )
 
     @cached_property
     def normalized(self) -> Formulation:
         """Each row scaled by a power of two, so exactly, to a largest coefficient in [1, 2)."""
-        return self._shifted(1 - np.frexp(self._row_maxima(np.abs(self.coefficients)))[1])
-
-    @cached_property
-    def for_solvers(self) -> Formulation:
-        """With rows large beside a solver's absolute tolerances.
-
-        Rows of modest whole numbers stay as they are, since solvers have shortcuts for them.
-        """
-        bits = np.frexp(self._row_maxima(np.abs(self.coefficients)))[1]
-        whole = self._row_maxima(self.coefficients % 1) == 0
-        return self._shifted(np.where(whole & (bits <= 20), 0, 11 - bits))
-
-    @cached_property
-    def resized(self) -> tuple[Formulation, np.ndarray]:
-        """With continuous variables in a unit that suits those tolerances, and that unit."""
-        if self.integer.any():
-            return self, np.ones((1, 1))
-        limits = [
-            np.abs(np.nan_to_num(a, posinf=0, neginf=0)) for a in (self.rhs, self.lower, self.upper)
-        ]
-        largest = functools.reduce(np.maximum, [a.max(axis=1, initial=0) for a in limits])
-        # Only into the band that solvers take well: one huge bound must not drown the others.
-        bits = np.frexp(largest)[1]
-        unit = np.ldexp(1.0, bits - bits.clip(10, 30))[:, None]
-        return replace(
-            self, rhs=self.rhs / unit, lower=self.lower / unit, upper=self.upper / unit
-        ), unit
-
-    def _shifted(self, bits: np.ndarray) -> Formulation:
-        coefficients = np.ascontiguousarray(np.ldexp(self.coefficients, bits[:, self.rows]))
-        return self.with_arrays(coefficients=coefficients, rhs=np.ldexp(self.rhs, bits))
+        bits = 1 - np.frexp(self._row_maxima(np.abs(self.coefficients)))[1]
+        coefficients = np.ldexp(self.coefficients, bits[:, self.rows], order="C")
+        return self.with_arrays(coefficients=coefficients, rhs=np.ldexp(self.rhs, bits, order="C"))
 
     def _row_maxima(self, entries: np.ndarray) -> np.ndarray:
         largest = np.zeros((len(entries), len(self.equal)))
@@ -211,7 +288,8 @@ class Formulation:
         return fits
 
 
-_KEPT = {field.name for field in fields(Formulation)} | {"rows", "by_column"}
+_FIELDS = {field.name for field in fields(Formulation)}
+_STRUCTURAL, _OF_THE_STRUCTURE = set(Structure._fields), {"rows", "by_column", "structure"}
 
 
 def _limits(given: ArrayLike) -> np.ndarray:

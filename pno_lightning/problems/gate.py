@@ -97,6 +97,13 @@ def without_dust(system: System, integer: np.ndarray, point: np.ndarray) -> np.n
     start, columns, a, rhs, _, _, _ = system
     x = point.copy()
     reach = np.zeros(len(x))  # for dust, the size of the numbers that it came from
+    is_real = integer.copy()
+    for row in range(len(rhs)):  # an entry that fills a noticeable share of a limit is no dust
+        room = _room(start, columns, a, rhs, integer, x, row)
+        if rhs[row] != 0 and room[0] <= room[1]:
+            for entry in range(start[row], start[row + 1]):
+                term = a[entry] * x[columns[entry]]
+                is_real[columns[entry]] |= abs(term) > CONTINUOUS * abs(rhs[row])
     found, backwards = True, False
     while found:  # dust is passed on through rows that hold nothing else
         found = False
@@ -113,7 +120,7 @@ def without_dust(system: System, integer: np.ndarray, point: np.ndarray) -> np.n
                 continue
             for entry in range(start[row], start[row + 1]):
                 j = columns[entry]
-                if not integer[j] and 0 < abs(a[entry] * x[j]) < DUST * size < np.inf:
+                if not is_real[j] and 0 < abs(a[entry] * x[j]) < DUST * size < np.inf:
                     x[j], reach[j], found = 0.0, size / abs(a[entry]), True
         backwards = not backwards
     return x

@@ -143,13 +143,11 @@ def test_mixed_integer(solver):
     assert pno.Oracle(problem, solver).solve([[3, 1]])[0].tolist() == pytest.approx([2, 0.9])
 
 
-def test_search_past_its_limit_goes_to_a_solver_unless_native_was_asked_for():
+def test_search_past_its_limit_is_handed_on():
     # All of one ratio, and no subset fills the capacity: no bound ever prunes.
     weights = np.array([2.0] * 59 + [4.0]) / 3
     problem, values = pno.Knapsack(weights, 61 / 3), np.array([np.arange(60.0), weights])
     assert pno.Oracle(problem).solve(values)[1].numpy() @ weights == pytest.approx(20)
-    with pytest.raises(pno.SolverError, match=r"sample 1 .*limit"):
-        pno.Oracle(problem, "native").solve(values)
 
 
 def test_licence_limit(gurobi, caplog):
@@ -161,7 +159,7 @@ def test_licence_limit(gurobi, caplog):
         message = str(error)
     assert "2,001 variables" in message
     assert "highs" in message
-    oracle = pno.Oracle(problem)
+    oracle = pno.Oracle(problem, "solver")
     with caplog.at_level("INFO", "pno_lightning"):
         for _ in range(2):
             assert set(oracle.solve(values)[0].nonzero()[:, 0].tolist()) == set(
@@ -177,7 +175,8 @@ import sys, pno_lightning as pno
 class Pick(pno.Problem):
     def formulation(self, size, parameters):
         return pno.Formulation.from_matrix([[1] * size], 1)
-print(pno.regret([[1, 2]], [[5, 2]], pno.Oracle(Pick())).tolist(), "lightning" in sys.modules)
+oracle = pno.Oracle(Pick(), "solver")
+print(pno.regret([[1, 2]], [[5, 2]], oracle).tolist(), "lightning" in sys.modules)
 pno.Oracle(Pick(), "gurobi").solve([[1, 2]])
 """
     result = python("-c", script, GRB_LICENSE_FILE=str(tmp_path / "gurobi.lic"))
@@ -226,7 +225,6 @@ K = pno.Oracle(pno.Knapsack([1, 1, 1], 1))
         (lambda: K.solve([[1, 2, 3]], mask=[[1, 0]]), "mask has shape"),
         (lambda: pno.Oracle(pno.Knapsack()).solve([[1]]), "needs capacity"),
         (lambda: pno.Oracle(K.problem, "gurobbi"), "Did you mean 'gurobi'"),
-        (lambda: pno.Oracle(Linear([[1]], [1]), "native"), "no algorithm of its own"),
         (lambda: pno.Knapsack([1, float("nan")], 1), "weights must be finite"),
         (lambda: pno.Knapsack([1, 2], [1, 2]), "one a row"),
         (lambda: pno.Knapsack([1, 2], -1), "capacity"),

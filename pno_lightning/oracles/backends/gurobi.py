@@ -2,20 +2,25 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import gurobipy as gp
 import numpy as np
 from gurobipy import GRB
 from scipy import sparse
 
-from pno_lightning.errors import LicenceError
-from pno_lightning.oracles.backends.solver import (
+from pno_lightning.errors import LicenceError, SolverError
+from pno_lightning.oracles.backends import interrupts
+from pno_lightning.oracles.backends.model import (
     INFEASIBLE,
+    NEARLY,
     OPTIMAL,
     TIMED_OUT,
     TOLERANCE,
     UNBOUNDED,
-    Model,
+    SimplexModel,
+    kept_models,
 )
 from pno_lightning.problems.formulation import Formulation
 
@@ -24,6 +29,15 @@ STATUSES = {
     GRB.INFEASIBLE: INFEASIBLE,
     GRB.UNBOUNDED: UNBOUNDED,
     GRB.TIME_LIMIT: TIMED_OUT,
+    GRB.SUBOPTIMAL: NEARLY,
+}
+# A licence can run out, or its server go away, at any call.
+LICENCE_ERRORS = {
+    GRB.Error.NO_LICENSE,
+    GRB.Error.NETWORK,
+    GRB.Error.JOB_REJECTED,
+    GRB.Error.CLOUD,
+    GRB.Error.CSWORKER,
 }
 REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full licence."
 
@@ -31,6 +45,7 @@ REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full 
 FEW_ROWS = 10
 PLAIN_SEARCH: dict[str, float] = {"Cuts": 0, "Heuristics": 0, "NodeLimit": 10_000}
 FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
+CONIC = {"Method": -1, "BarQCPConvTol": 1e-9, "BarHomogeneous": 1}
 
 _local = threading.local()
 
@@ -56,32 +71,63 @@ def settings_for(is_mip: bool, has_equalities: bool) -> dict[str, float]:
     return settings | {"Presolve": 0, "Method": method}
 
 
-class GurobiModel(Model):
+class GurobiModel(SimplexModel):
     name = "Gurobi"
 
-    def __init__(self, formulation: Formulation, quadratic: bool) -> None:
-        super().__init__(formulation, quadratic)
+    def __init__(self, formulation: Formulation) -> None:
+        super().__init__(formulation)
         f = formulation
         self.model = model = gp.Model(env=_environment())
-        self.is_wide = not quadratic and f.variables > 250
-        self._set(settings_for(self.is_mip, not quadratic and bool(f.equal.any())))
-        if self.is_mip and len(f.equal) <= FEW_ROWS:
+        self.is_wide = f.is_linear and f.variables > 250
+        self.time_limit, self.quadratic = np.inf, np.empty(0)
+        self.added: list[gp.Constr] = []
+        self._set(settings_for(self.is_mip, f.is_linear and bool(f.equal.any())))
+        if self.is_mip and f.is_linear and len(f.equal) <= FEW_ROWS:
             self._set(PLAIN_SEARCH)
         types = np.where(f.integer & self.is_mip, GRB.INTEGER, GRB.CONTINUOUS)
-        x = model.addMVar(f.variables, lb=f.lower[0], ub=f.upper[0], vtype=types)
-        senses = np.where(f.equal, GRB.EQUAL, GRB.LESS_EQUAL)
-        self.rows = model.addMConstr(self.matrix(), x, senses, f.rhs[0]).tolist()
-        if quadratic:
-            model.setMObjective(sparse.eye_array(f.variables, format="csr") / 2, None, 0.0)
+        self.x = model.addMVar(f.variables, lb=f.lower[0], ub=f.upper[0], vtype=types).tolist()
+        is_conic = np.arange(len(f.equal)) >= f.linear_rows
+        senses = np.where(f.equal | is_conic, GRB.EQUAL, GRB.LESS_EQUAL)
+        self.rows = model.addMConstr(f.matrix(), self.x, senses, f.rhs[0]).tolist()
+        if f.cones:
+            self._add_cones()
         model.update()
-        self.x = model.getVars()
+
+    def _add_cones(self) -> None:
+        """Gurobi knows a cone only over plain variables, so each of its rows gets a slack."""
+        self._set(CONIC)
+        rows = iter(self.rows[self.formulation.linear_rows :])
+        for size in self.formulation.cones:
+            head, *tail = (
+                self.model.addVar(-GRB.INFINITY if i else 0.0, column=gp.Column(1.0, next(rows)))
+                for i in range(size)
+            )
+            if tail:
+                self.model.addQConstr(gp.quicksum(s * s for s in tail) <= head * head)
+
+    @classmethod
+    @contextmanager
+    def own_errors(cls) -> Iterator[None]:
+        try:
+            yield
+        except gp.GurobiError as error:
+            kept_models().clear()
+            if error.errno not in LICENCE_ERRORS:
+                raise SolverError(0, f"Gurobi failed on it or a later one ({error}).") from None
+            _local.process = None
+            raise LicenceError(f"Gurobi lost its licence ({error}). {REMEDY}") from None
 
     def _set(self, settings: dict[str, float]) -> None:
         for name, value in settings.items():
             self.model.setParam(name, value)
 
-    def set_time_limit(self, seconds: float) -> None:
-        self.model.setParam("TimeLimit", seconds)
+    def add_rows(self, matrix: sparse.csr_array, rhs: np.ndarray) -> None:
+        self.added += self.model.addMConstr(matrix, self.x, GRB.LESS_EQUAL, rhs).tolist()
+
+    def drop_added_rows(self) -> None:
+        self.model.remove(self.added)
+        self.model.update()
+        self.added = []
 
     def set_coefficient(self, row: int, column: int, value: float) -> None:
         self.model.chgCoeff(self.rows[row], self.x[column], value)
@@ -90,29 +136,46 @@ class GurobiModel(Model):
         self.model.setAttr("RHS", self.rows, rhs.tolist())
 
     def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None:
-        self.model.setAttr("LB", lower.tolist())
-        self.model.setAttr("UB", upper.tolist())
+        self.model.setAttr("LB", self.x, lower.tolist())
+        self.model.setAttr("UB", self.x, upper.tolist())
 
-    def solve(self, costs: np.ndarray) -> str:
+    def solve(self, costs: np.ndarray, warm: bool = False) -> str:
         model = self.model
-        if self.is_wide:  # each way is the faster at some size
-            model.setMObjective(None, costs, 0.0)  # type: ignore[call-overload]
-        else:
-            model.setAttr("Obj", costs.tolist())
-        model.reset()  # or ties would go by history
-        self._optimize()
-        if (status := model.Status) == GRB.OPTIMAL:
-            return OPTIMAL
-        if status == GRB.INF_OR_UNBD:  # with no objective, only infeasibility remains
-            model.setAttr("Obj", self.x, [0.0] * len(costs))
-            self._optimize()
-            if model.Status in (GRB.OPTIMAL, GRB.INF_OR_UNBD):
-                return UNBOUNDED if model.Status == GRB.OPTIMAL else INFEASIBLE
-        if model.Status == GRB.INTERRUPTED:  # Gurobi catches Ctrl-C itself
-            raise KeyboardInterrupt
-        return STATUSES.get(model.Status) or f"status {model.Status}"
+        self._set_objective(costs)
+        if self.seconds != self.time_limit:
+            self.time_limit = self.seconds
+            model.setParam("TimeLimit", self.seconds)
+        if not warm:
+            model.reset()
+        status = self._optimize()
+        if status == GRB.INF_OR_UNBD or (status == GRB.UNBOUNDED and not warm):
+            # A ray doesn't show that there is a point to start from.
+            model.setObjective(0.0)
+            self.quadratic = np.empty(0)
+            found = self._optimize()
+            status = {GRB.OPTIMAL: GRB.UNBOUNDED, GRB.INF_OR_UNBD: GRB.INFEASIBLE}.get(found, found)
+        if status == GRB.SUBOPTIMAL and (self.is_mip or not self.is_interior):
+            return "suboptimal"
+        return STATUSES.get(status) or f"status {status}"
 
-    def _optimize(self) -> None:
+    def _set_objective(self, costs: np.ndarray) -> None:
+        quadratic = self.formulation.quadratic
+        if quadratic is not None:
+            entries = np.concatenate([quadratic.data, quadratic.indices, quadratic.indptr])
+            if not np.array_equal(entries, self.quadratic):
+                self.model.setMObjective(quadratic / 2, None, 0.0, self.x, self.x)
+                self.quadratic = entries
+        if self.is_wide:  # each way is the faster at some size
+            self.model.setMObjective(None, costs, 0.0)  # type: ignore[call-overload]
+        elif self.formulation.cones:
+            self.model.setAttr("Obj", self.x, costs.tolist())
+        else:
+            self.model.setAttr("Obj", costs.tolist())
+
+    def _optimize(self) -> int:
+        interrupts.check()
+        thread = threading.get_ident()
+        interrupts.running[thread] = self.model.terminate
         try:
             self.model.optimize()
             if self.is_mip and self.model.Status == GRB.NODE_LIMIT:
@@ -121,10 +184,15 @@ class GurobiModel(Model):
             if error.errno != GRB.Error.SIZE_LIMIT_EXCEEDED:
                 raise
             raise LicenceError(
-                f"{len(self.x):,} variables and {len(self.rows):,} constraints are over the Gurobi "
-                "licence's limit (the one inside gurobipy allows 2,000 of each, and 200 variables "
-                f"with a quadratic term). {REMEDY}"
+                f"{self.model.NumVars:,} variables and {self.model.NumConstrs:,} constraints are "
+                "over the Gurobi licence's limit (the one inside gurobipy allows 2,000 of each, "
+                f"and 200 variables with a quadratic term). {REMEDY}"
             ) from None
+        finally:
+            del interrupts.running[thread]
+        if (status := self.model.Status) == GRB.INTERRUPTED:  # Gurobi catches Ctrl-C itself
+            raise KeyboardInterrupt
+        return status
 
     def _search_fully(self) -> None:
         self._set(FULL_SEARCH)
@@ -135,10 +203,7 @@ class GurobiModel(Model):
             self._set(PLAIN_SEARCH)
 
     def point(self) -> np.ndarray:
-        return np.array(self.model.getAttr("X"))
+        return np.array(self.model.getAttr("X")[: len(self.x)])
 
     def duals(self) -> np.ndarray:
         return np.array(self.model.getAttr("Pi"))
-
-    def reduced_costs(self) -> np.ndarray:
-        return np.array(self.model.getAttr("RC"))

@@ -1,17 +1,24 @@
 """The HiGHS back end."""
 
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import highspy
 import numpy as np
 from highspy import HighsModelStatus, HighsStatus
+from scipy import sparse
 
 from pno_lightning.errors import InputError
-from pno_lightning.oracles.backends.solver import (
+from pno_lightning.oracles.backends import interrupts
+from pno_lightning.oracles.backends.model import (
     INFEASIBLE,
     OPTIMAL,
     TIMED_OUT,
     TOLERANCE,
     UNBOUNDED,
     Model,
+    SimplexModel,
 )
 from pno_lightning.problems.formulation import Formulation
 
@@ -31,36 +38,59 @@ OPTIONS = {
     "dual_feasibility_tolerance": TOLERANCE,
     "mip_heuristic_run_feasibility_jump": False,  # costs milliseconds on the smallest model
 }
+# With few rows, restarts and these heuristics cost more than they find.
+FEW_ROWS = 100
+PLAIN_SEARCH = {
+    "mip_allow_restart": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_root_reduced_cost": False,
+}
+LONG_FROM = 20_000  # entries of a linear program that may take long enough to be interrupted
+
+_local = threading.local()
 
 
-class HighsModel(Model):
+class HighsModel(SimplexModel):
     name = "HiGHS"
 
-    def __init__(self, formulation: Formulation, quadratic: bool) -> None:
-        super().__init__(formulation, quadratic)
+    def __init__(self, formulation: Formulation) -> None:
+        super().__init__(formulation)
         f, size = formulation, formulation.variables
         self.highs = highs = highspy.Highs()
-        self.columns = np.arange(size, dtype=np.int32)
-        options = OPTIONS | {
-            "presolve": "choose" if self.is_mip else "off",
-            "qp_iteration_limit": 1000 + 20 * size,  # its active-set method can cycle
-        }
-        for name, value in options.items():
+        self.columns, self.has_time_limit = np.arange(size, dtype=np.int32), False
+        self.may_run_long = self.is_mip or len(f.columns) >= LONG_FROM
+        # An LP comes scaled, and HiGHS would keep the scale factors of an earlier sample's matrix.
+        options = OPTIONS | (
+            {} if self.is_mip else {"presolve": "off", "simplex_scale_strategy": 0}
+        )
+        for name, value in (options | (PLAIN_SEARCH if len(f.equal) <= FEW_ROWS else {})).items():
             _check(highs.setOptionValue(name, value), name)
         _check(highs.addVars(size, f.lower[0], f.upper[0]), "bounds")
-        matrix = self.matrix()
-        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        floors = np.where(f.equal, f.rhs[0], -np.inf)
-        _check(highs.addRows(len(floors), floors, f.rhs[0], *entries), "constraints")
+        self._add(f.matrix(), np.where(f.equal, f.rhs[0], -np.inf), f.rhs[0])
         if self.is_mip:
             _check(highs.changeColsIntegrality(size, self.columns, f.integer), "integer variables")
-        if quadratic:
-            diagonal = np.arange(size + 1), self.columns, np.ones(size)
-            layout = highspy.HessianFormat.kTriangular
-            _check(highs.passHessian(size, size, layout, *diagonal), "quadratic term")
+        if self.may_run_long:
+            (highs.cbMipInterrupt if self.is_mip else highs.cbSimplexInterrupt).subscribe(_poll)
 
-    def set_time_limit(self, seconds: float) -> None:
-        _check(self.highs.setOptionValue("time_limit", float(seconds)), "time limit")
+    @classmethod
+    def kind_for(cls, formulation: Formulation) -> type[Model]:
+        if formulation.is_linear:
+            return cls
+        from pno_lightning.oracles.backends.clarabel import ClarabelModel
+
+        return ClarabelModel
+
+    def _add(self, matrix: sparse.csr_array, floors: np.ndarray, ceilings: np.ndarray) -> None:
+        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+        _check(self.highs.addRows(len(floors), floors, ceilings, *entries), "constraints")
+
+    def add_rows(self, matrix: sparse.csr_array, rhs: np.ndarray) -> None:
+        self._add(matrix, np.full(len(rhs), -np.inf), rhs)
+
+    def drop_added_rows(self) -> None:
+        added = np.arange(len(self.formulation.equal), self.highs.getNumRow(), dtype=np.int32)
+        _check(self.highs.deleteRows(len(added), added), "removal of rows")
 
     def set_coefficient(self, row: int, column: int, value: float) -> None:
         _check(self.highs.changeCoeff(row, column, value), "coefficients")
@@ -72,22 +102,44 @@ class HighsModel(Model):
     def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None:
         _check(self.highs.changeColsBounds(len(lower), self.columns, lower, upper), "bounds")
 
-    def solve(self, costs: np.ndarray) -> str:
-        status = self._run(costs)
+    def solve(self, costs: np.ndarray, warm: bool = False) -> str:
+        status = self._run(costs, warm)
         if status == HighsModelStatus.kUnboundedOrInfeasible:
-            status = self._run(np.zeros_like(costs))
-            if status != HighsModelStatus.kTimeLimit:
-                return UNBOUNDED if status == HighsModelStatus.kOptimal else INFEASIBLE
+            status = self._run(np.zeros_like(costs), False)
+            if status == HighsModelStatus.kOptimal:
+                return UNBOUNDED
         self.solution = self.highs.getSolution()
         return STATUSES.get(status) or self.highs.modelStatusToString(status)
 
-    def _run(self, costs: np.ndarray) -> HighsModelStatus:
-        _check(self.highs.changeColsCost(len(costs), self.columns, costs), "costs")
-        self.highs.clearSolver()  # or ties would go by history
-        if self.seconds < np.inf and not self.is_mip:  # only a MIP's clock starts afresh
-            self.set_time_limit(self.highs.getRunTime() + self.seconds)
-        self.highs.run()
-        return self.highs.getModelStatus()
+    def _run(self, costs: np.ndarray, warm: bool) -> HighsModelStatus:
+        interrupts.check()
+        highs = self.highs
+        _check(highs.changeColsCost(len(costs), self.columns, costs), "costs")
+        if not warm:
+            highs.clearSolver()
+        if self.has_time_limit or self.seconds < np.inf:
+            self.has_time_limit = self.seconds < np.inf
+            spent = 0.0 if self.is_mip else highs.getRunTime()  # only a MIP's clock starts afresh
+            _check(highs.setOptionValue("time_limit", spent + self.seconds), "time limit")
+        if self.may_run_long and threading.current_thread() is threading.main_thread():
+            self._run_aside()
+        else:
+            highs.run()
+        interrupts.check()
+        return highs.getModelStatus()
+
+    def _run_aside(self) -> None:
+        """On another thread, since this one hears Ctrl-C only while it is outside HiGHS."""
+        if getattr(_local, "process", None) != os.getpid():  # a fork inherits no thread
+            _local.process, _local.helper = os.getpid(), ThreadPoolExecutor(1, "pno-highs")
+        job = _local.helper.submit(self.highs.run)
+        try:
+            while not wait([job], timeout=0.1).done:  # an endless wait may not hear it either
+                pass
+            job.result()
+        except BaseException:
+            interrupts.stop([job])
+            raise
 
     def point(self) -> np.ndarray:
         return np.array(self.solution.col_value)
@@ -95,11 +147,15 @@ class HighsModel(Model):
     def duals(self) -> np.ndarray:
         return np.array(self.solution.row_dual)
 
-    def reduced_costs(self) -> np.ndarray:
-        return np.array(self.solution.col_dual)
+
+def _poll(event: highspy.HighsCallbackEvent) -> None:
+    event.interrupt(interrupts.requested.is_set())
 
 
 def _check(status: HighsStatus, what: str) -> None:
     """HiGHS returns its errors rather than raising them."""
     if status == HighsStatus.kError:
-        raise InputError(f"HiGHS refused the {what}. Look for numbers beyond 1e15 in the problem.")
+        raise InputError(
+            f"HiGHS refused the {what}. "
+            "Bring the model's numbers closer in scale: some are 1e15 times others."
+        )

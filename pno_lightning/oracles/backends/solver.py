@@ -1,96 +1,51 @@
-"""Solving a batch with a general solver: what the Gurobi and HiGHS back ends share."""
+"""Solving a batch with a general solver: what the Gurobi and HiGHS back ends share.
+
+Each sample is solved in units that suit the solver, and its answer is checked against the model as
+given. One that fails is solved again in other units, and then refused.
+"""
 
 import math
-import os
-import threading
-from abc import ABC, abstractmethod
-from dataclasses import replace
-from typing import ClassVar
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 
-from pno_lightning.errors import (
-    InfeasibleError,
-    SampleError,
-    SolverError,
-    UnboundedError,
-    renumbering,
+from pno_lightning.errors import InfeasibleError, renumbering
+from pno_lightning.oracles.backends import core, linear, search
+from pno_lightning.oracles.backends.model import (
+    INFEASIBLE,
+    OPTIMAL,
+    TIMED_OUT,
+    UNBOUNDED,
+    Model,
+    failure,
+    kept_models,
+    model_of,
 )
-from pno_lightning.oracles.backends import core
-from pno_lightning.oracles.regularized.projection import project
-from pno_lightning.problems.formulation import PER_SAMPLE, Formulation
+from pno_lightning.oracles.backends.scaling import ANCHORS, Anchor, Scaled, scale
+from pno_lightning.oracles.regularized.projection import project, require_regularizable
+from pno_lightning.problems import gate
+from pno_lightning.problems.formulation import Formulation, take
+
+__all__ = ["Model", "solve", "solve_regularized"]
 
 # Solvers' tolerances are absolute, so gains are brought to a size beside which they are tiny.
-GAIN_BITS = 16
-TOLERANCE = 1e-9
-TIE = 1e-6  # a scaled reduced cost below this may hide a second optimum
-LARGEST_TARGET = 1e3  # the |v| / 2γ up to which solvers' quadratic methods are dependable
-STACK_BELOW = 128  # variables plus rows; larger problems solve no faster in a stack
-STACK_SIZE = 1990  # variables plus rows in a stack, inside the free Gurobi licence
-MODELS_PER_THREAD = 24
-
-OPTIMAL, INFEASIBLE, UNBOUNDED, TIMED_OUT = "optimal", "infeasible", "unbounded", "timed out"
-
-
-class Model(ABC):
-    """One solver model, which minimises `costs·x`, plus `‖x‖² / 2` if quadratic."""
-
-    name: ClassVar[str]
-    source: Formulation | None = None  # of which the loaded one is a stack
-
-    def __init__(self, formulation: Formulation, quadratic: bool) -> None:
-        self.formulation, self.seconds = formulation, math.inf
-        relaxed = quadratic or formulation.integer_vertices[0]
-        self.is_mip = bool(not relaxed and formulation.integer.any())
-
-    def matrix(self) -> sparse.csr_array:
-        f = self.formulation
-        shape = len(f.equal), f.variables
-        return sparse.csr_array((f.coefficients[0], f.columns, f.row_start), shape, copy=True)
-
-    def load(self, new: Formulation) -> None:
-        """Take on another sample of the same structure, changing only what differs."""
-        old, self.formulation, self.source = self.formulation, new, None
-        if new is old:
-            return
-        for entry in np.flatnonzero(new.coefficients != old.coefficients):
-            self.set_coefficient(new.rows[entry], new.columns[entry], new.coefficients[0, entry])
-        if (new.rhs != old.rhs).any():
-            self.set_rhs(new.rhs[0])
-        if (new.lower != old.lower).any() or (new.upper != old.upper).any():
-            self.set_bounds(new.lower[0], new.upper[0])
-
-    @abstractmethod
-    def set_time_limit(self, seconds: float) -> None: ...
-
-    @abstractmethod
-    def set_coefficient(self, row: int, column: int, value: float) -> None: ...
-
-    @abstractmethod
-    def set_rhs(self, rhs: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def set_bounds(self, lower: np.ndarray, upper: np.ndarray) -> None: ...
-
-    @abstractmethod
-    def solve(self, costs: np.ndarray) -> str:
-        """The status. The answer owes nothing to earlier solves."""
-
-    @abstractmethod
-    def point(self) -> np.ndarray: ...
-
-    @abstractmethod
-    def duals(self) -> np.ndarray: ...
-
-    @abstractmethod
-    def reduced_costs(self) -> np.ndarray: ...
+LINEAR_BITS, CURVED_BITS = 16, 8
+DROWNED, DOMINANT = 2.0**-20, 2.0**-10  # shares of a sample's largest cost
+BROKEN = "its answer breaks a constraint"
 
 
 def solve(
     kind: type[Model], gains: np.ndarray, formulation: Formulation, seconds: float
 ) -> np.ndarray:
-    """Maximise each row of `gains`. Each answer depends on its own sample alone."""
+    """Maximise each row's `gains·x − ½·xᵀQx`. Each answer depends on its own sample alone.
+
+    Args:
+        kind: The solver.
+        gains: `[B, variables]`, finite.
+        formulation: The constraints, and Q.
+        seconds: The time limit of each solve.
+    """
     exact = formulation.integer_vertices
     if exact.any() and not exact.all():  # a sample's neighbours must not pick its algorithm
         decisions = np.empty_like(gains)
@@ -98,123 +53,154 @@ def solve(
             with renumbering(group):
                 decisions[group] = solve(kind, gains[group], formulation.select(group), seconds)
         return decisions
-    f, unit = formulation.for_solvers.resized
-    gains = gains * (f.lower != f.upper)
-    exponents = np.frexp(np.abs(gains).max(axis=1, keepdims=True))[1]
-    costs = np.ldexp(-gains, GAIN_BITS - exponents)
-    decisions = np.full_like(gains, np.nan)
-    if exact[0] and len(gains) > 1 and len(f.equal) + f.variables < STACK_BELOW:
-        _solve_stacked(kind, costs, f, decisions)
-    model = _model(kind, f, quadratic=False, seconds=seconds)
-    has_core = model.is_mip and f.integer.sum() >= core.FROM_SIZE and seconds == math.inf
-    relaxed = _model(kind, f.relaxed, quadratic=False) if has_core else None
-    for sample in np.flatnonzero(np.isnan(decisions[:, 0])):
-        own = f.select(slice(sample, sample + 1))
-        if not (relaxed and core.solve_by_core(model, relaxed, own, costs[sample])):
-            model.load(own)
-            if (status := model.solve(costs[sample])) != OPTIMAL:
-                raise _failure(kind, status, int(sample))
-        decisions[sample] = model.point()
-    decisions = np.where(f.integer, np.rint(decisions), decisions) + 0.0  # no negative zeros
-    # Among huge weights, rounding a nearly whole variable can break a row.
-    if model.is_mip and not (fits := f.admits(decisions)).all():
-        raise _failure(kind, "its answer breaks a constraint once rounded", int(fits.argmin()))
-    return decisions * unit
+    if formulation.contradictory.any():
+        raise InfeasibleError(int(formulation.contradictory.argmax()))
+    kind = kind.kind_for(formulation)
+    try:
+        with kind.own_errors():
+            return _solve_checked(kind, gains, formulation, seconds, ANCHORS)
+    except KeyboardInterrupt:
+        kept_models().clear()  # one may be half loaded
+        raise
 
 
 def solve_regularized(
     kind: type[Model], gains: np.ndarray, gamma: float, formulation: Formulation, seconds: float
 ) -> np.ndarray:
-    """The solver's optimum, taken from its duals to full precision and down to a tiny γ."""
-    f = formulation.normalized
-    gammas = np.maximum(np.abs(gains).max(axis=1) / (2 * LARGEST_TARGET), gamma)
-    duals = np.zeros((len(gains), len(f.equal)))
-    model = _model(kind, f, quadratic=True, seconds=seconds)
-    for sample in range(len(gains)):
-        model.load(f.select(slice(sample, sample + 1)))
-        status = model.solve(gains[sample] / (-2 * gammas[sample]))
-        if status in (INFEASIBLE, TIMED_OUT):
-            raise _failure(kind, status, sample)
-        # Where the solver stalls on a degenerate sample, the refinement starts from zero.
-        if status == OPTIMAL:
-            duals[sample] = model.duals() * (-2 * gammas[sample])
-    points = project(gains, gamma, formulation, duals, gammas).points
-    if np.isnan(points[:, 0]).any():
-        raise _failure(kind, "no convergence", int(np.isnan(points[:, 0]).argmax()))
+    """Maximise each row's `gains·x − ½·xᵀQx − γ‖x‖²` over the relaxation.
+
+    Newton's method on the dual needs far less work than a solver's QP, which gets only the samples
+    that it leaves. The arguments are those of `solve`.
+    """
+    require_regularizable(formulation)
+    points = project(gains, gamma, formulation).points
+    if len(left := np.flatnonzero(np.isnan(points[:, 0]))):
+        with renumbering(left):
+            rest = formulation.select(left).regularized(gamma)
+            points[left] = solve(kind, gains[left], rest, seconds)
     return points
 
 
-def _solve_stacked(kind: type[Model], costs: np.ndarray, f: Formulation, out: np.ndarray) -> None:
-    """Solve many tiny problems as one, and keep the optima that are provably unique.
-
-    Under a tie the answer would depend on the neighbours in the stack.
-    """
-    rows, size = len(f.equal), len(f.equal) + f.variables
-    most = STACK_SIZE // size
-    start = 0
-    while start < len(costs):
-        copies = 1 << (min(most, len(costs) - start).bit_length() - 1)
-        part = slice(start, start + copies)
-        start += copies
-        model = _model(kind, f, quadratic=False, copies=copies)
-        if model.source is not (own := f.select(part)):  # it is the same where samples share it
-            model.load(_stack(own, copies))
-            model.source = own
-        if model.solve(costs[part].ravel()) == OPTIMAL:
-            # Only the basic variables, one a row, may have no reduced cost.
-            zeros = (np.abs(model.reduced_costs()) < TIE).reshape(copies, -1).sum(axis=1)
-            zeros += (np.abs(model.duals()) < TIE).reshape(copies, rows).sum(axis=1)
-            out[part] = model.point().reshape(copies, -1)
-            out[part][zeros != rows] = np.nan
-
-
-def _stack(f: Formulation, copies: int) -> Formulation:
-    """`copies` samples as one block-diagonal problem."""
-    if copies == 1:
-        return f
-    blocks = np.arange(copies)[:, None]
-    data = {name: getattr(f, name) for name in PER_SAMPLE}
-    return replace(
-        f,
-        row_start=np.append(0, f.row_start[1:] + blocks * len(f.columns)),
-        columns=(f.columns + blocks * f.variables).ravel(),
-        equal=np.tile(f.equal, copies),
-        integer=np.tile(f.integer, copies),
-        **{name: np.resize(array, (1, copies * array.shape[1])) for name, array in data.items()},
-    )
-
-
-# Models can't be shared between threads, nor pickled, so no oracle holds one.
-_local = threading.local()
+def _solve_checked(
+    kind: type[Model],
+    gains: np.ndarray,
+    f: Formulation,
+    seconds: float,
+    anchors: tuple[Anchor, ...],
+    verdict: str | None = None,
+) -> np.ndarray:
+    """Solve in the first anchor's units. `verdict` is why an earlier try failed."""
+    scaled = scale(f, gains, anchors[0])
+    costs, shifts, sizes = _objective(gains, scaled)
+    points, statuses = np.full_like(gains, np.nan), {}
+    for sample, status in _solve_scaled(kind, costs, shifts, f, scaled, seconds, points):
+        if verdict == INFEASIBLE:  # that stands unless a decision turns up
+            continue
+        certain = status in (INFEASIBLE, UNBOUNDED) and not take(scaled.doubtful, [sample])[0]
+        if status == UNBOUNDED and not certain:
+            certain = _has_ray(kind, gains[[sample]], f.select(np.array([sample])), seconds)
+        if certain or status == TIMED_OUT:
+            raise failure(kind, status, sample)
+        statuses[sample] = status
+    decisions, fits = search.settle(points, scaled.formulation, scaled.units, f)
+    fits &= scaled.resolves(decisions)
+    drowned = ((sizes > 0) & (sizes < DROWNED * sizes.max(axis=1, keepdims=True))).any(axis=1)
+    for sample in np.flatnonzero(~fits | drowned):
+        one = slice(sample, sample + 1)
+        own = f.select(one)
+        with renumbering([sample]):
+            if fits[sample]:
+                decisions[one] = _refined(
+                    kind, gains[one], own, seconds, decisions[one], sizes[one]
+                )
+                continue
+            status = INFEASIBLE if verdict == INFEASIBLE else statuses.get(sample, BROKEN)
+            if len(anchors) == 1:
+                raise failure(kind, status, 0)
+            decisions[one] = _solve_checked(kind, gains[one], own, seconds, anchors[1:], status)
+    return decisions
 
 
-def _model(
-    kind: type[Model], f: Formulation, quadratic: bool, copies: int = 1, seconds: float = math.inf
-) -> Model:
-    """This thread's model of that structure, built on first use."""
-    models: dict[tuple[object, ...], Model] = _local.__dict__.setdefault(f"pid{os.getpid()}", {})
-    structure = (array.tobytes() for array in (f.row_start, f.columns, f.equal, f.integer))
-    key = (kind, quadratic, copies, f.integer_vertices[0], *structure)
-    model = models.pop(key, None) or kind(_stack(f.select(slice(0, 1)), copies), quadratic)
-    models[key] = model
-    if model.seconds != seconds:
-        model.seconds = seconds
-        model.set_time_limit(seconds)
-    if len(models) > MODELS_PER_THREAD:
-        del models[next(iter(models))]
-    return model
+def _has_ray(kind: type[Model], gains: np.ndarray, f: Formulation, seconds: float) -> bool:
+    """Whether the objective grows without end along some direction, whatever the limits' sizes."""
+    limits = {name: getattr(f, name) for name in ("rhs", "lower", "upper")}
+    at_zero = {name: np.where(np.isinf(array), array, 0.0) for name, array in limits.items()}
+    scaled = scale(cone := f.relaxed.with_arrays(**at_zero), gains, "all")
+    costs, shifts, _ = _objective(gains, scaled)
+    failures = _solve_scaled(kind, costs, shifts, cone, scaled, seconds, gains * np.nan)
+    return (0, UNBOUNDED) in failures
 
 
-def _failure(kind: type[Model], status: str, sample: int) -> SampleError:
-    if status == INFEASIBLE:
-        return InfeasibleError(sample)
-    if status == UNBOUNDED:
-        return UnboundedError(sample)
-    if status == TIMED_OUT:
-        return SolverError(
-            sample, f"{kind.name} reached the time limit before it proved an optimum. Raise it."
+def _objective(gains: np.ndarray, scaled: Scaled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The solver's costs, the bits by which each objective grew, and each variable's weight."""
+    f = scaled.formulation
+    units = scaled.units * (f.lower != f.upper)
+    costs = -gains * units
+    sizes = np.abs(costs)
+    if f.quadratic is not None:
+        sizes = np.maximum(sizes, f.quadratic.diagonal() * units**2)
+    bits = np.frexp(sizes.max(axis=1, keepdims=True))[1]
+    # In coarse steps, most samples share the scaled Q.
+    shift = LINEAR_BITS - bits if f.is_linear else CURVED_BITS - bits // 4 * 4
+    return np.ldexp(costs, shift), shift[:, 0], sizes
+
+
+def _solve_scaled(
+    kind: type[Model],
+    costs: np.ndarray,
+    shifts: np.ndarray,
+    given: Formulation,
+    scaled: Scaled,
+    seconds: float,
+    points: np.ndarray,
+) -> Iterator[tuple[int, str]]:
+    """Fill `points` with the optima, and yield each sample that has none, with its status."""
+    f = scaled.formulation
+    if f.is_linear and not f.needs_branching and f.separate is None:
+        yield from linear.solve(kind, costs, f, seconds, points)
+        return
+    model, relaxed = model_of(kind, f), None
+    is_large = f.is_linear and f.needs_branching and f.integer.sum() >= core.FROM_SIZE
+    if is_large and seconds == math.inf and f.separate is None:
+        relaxed = model_of(kind, f.relaxed)
+    for sample in range(len(costs)):
+        one = slice(sample, sample + 1)
+        own, units = f.select(one), take(scaled.units, one)
+        if f.quadratic is not None:
+            own = own.with_arrays(quadratic=_rescaled(f.quadratic, units[0], shifts[sample]))
+        task = search.Task(model, own, costs[sample], units, given.select(one), seconds)
+        status, point = task.solve(relaxed)
+        if status == OPTIMAL:
+            points[sample] = point
+        else:
+            yield sample, status
+
+
+def _rescaled(quadratic: sparse.csr_array, units: np.ndarray, shift: int) -> sparse.csr_array:
+    factors = np.repeat(units, np.diff(quadratic.indptr)) * units[quadratic.indices]
+    entries = np.ldexp(quadratic.data * factors, shift)
+    return sparse.csr_array((entries, quadratic.indices, quadratic.indptr), quadratic.shape)
+
+
+def _refined(
+    kind: type[Model],
+    gains: np.ndarray,
+    f: Formulation,
+    seconds: float,
+    decision: np.ndarray,
+    sizes: np.ndarray,
+) -> np.ndarray:
+    """Hold the variables whose costs drown the others, and decide the others on their own scale."""
+    decision = gate.without_dust(gate.one_system(f.systems, 0), f.integer, decision[0])[None]
+    held = sizes > DOMINANT * sizes.max()
+    if not f.is_linear:  # on a curve, a held variable could leave the others no room at all
+        held &= f.integer | (decision == f.lower) | (decision == f.upper)
+    if not held.any():
+        return decision
+    lower, upper = np.where(held, decision, f.lower), np.where(held, decision, f.upper)
+    try:
+        return _solve_checked(
+            kind, gains, f.with_arrays(lower=lower, upper=upper), seconds, ANCHORS
         )
-    return SolverError(
-        sample,
-        f"{kind.name} found no proven optimum ({status}). Rescale it, or try another back end.",
-    )
+    except InfeasibleError:
+        raise failure(kind, "the objective's coefficients are too far apart", 0) from None

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pno_lightning.errors import NotApplicableError
 from pno_lightning.jit import kernel, summing_kernel
-from pno_lightning.oracles.regularized.gram import ByColumn, factor, gram_matrix, substitute
+from pno_lightning.oracles.regularized.backward import along_faces
+from pno_lightning.oracles.regularized.gram import Gram, factorize, gram_of, substitute
 from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.gate import System, one_system
 
 TOLERANCE = 1e-12  # on a row's residual, relative to the size of its terms
 ON_FACE = 1e-9  # a bound or a row this close to tight counts as tight
 FIRST_STAGE = 64.0  # the largest |v| / 2γ that is solved from a cold start
 STAGE_FACTOR = 16.0
-
-# One sample of a formulation: row_start, columns, coefficients, rhs, equal, lower, upper.
-System = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class Projection(NamedTuple):
@@ -36,15 +36,22 @@ def project(
     duals: np.ndarray | None = None,
     duals_gamma: np.ndarray | None = None,
 ) -> Projection:
-    """Solve a batch, from scratch or from `duals` that are near-optimal at `duals_gamma` ≥ γ."""
+    """Solve a batch, from scratch or from `duals` that are near-optimal at `duals_gamma` ≥ γ.
+
+    A formulation with a quadratic term of its own, or too large to factorise, gets only NaN.
+    """
+    require_regularizable(formulation)
     if duals is None:
         duals = np.zeros((len(gains), len(formulation.equal)))
     if duals_gamma is None:
         duals_gamma = first_gammas(gains, gamma)
     result = Projection(np.empty_like(gains), duals.copy())
-    _project(
-        gains, 2 * gamma, 2 * duals_gamma, _systems(formulation), formulation.by_column, *result
-    )
+    if formulation.quadratic is not None or (gram := gram_of(formulation.normalized)) is None:
+        result.points[:] = np.nan
+        return result
+    _project(gains, 2 * gamma, 2 * duals_gamma, formulation.normalized.systems, gram, *result)
+    if formulation.contradictory.any():
+        result.points[np.broadcast_to(formulation.contradictory, len(gains))] = np.nan
     return result
 
 
@@ -53,27 +60,28 @@ def first_gammas(gains: np.ndarray, gamma: float) -> np.ndarray:
 
 
 def project_backward(
-    points: np.ndarray, upstream: np.ndarray, formulation: Formulation
+    points: np.ndarray, upstream: np.ndarray, formulation: Formulation, gamma: float | None = None
 ) -> np.ndarray:
-    """`upstream` projected onto the face that holds each point: 2γ times the gradient in v.
+    """2γ times the gradient in v, given the gradient `upstream` in the optima `points`.
 
-    This solves the KKT system of the tight constraints, passing over rows that depend on others.
+    Without a quadratic term that is `upstream` projected onto the face that holds each point, and
+    γ isn't needed.
     """
-    gradient = upstream.copy()
-    _onto_face(points, _systems(formulation), formulation.by_column, gradient)
-    return gradient
-
-
-def _systems(formulation: Formulation) -> System:
+    if gamma is None and formulation.quadratic is not None:
+        raise TypeError("the derivative under a quadratic term depends on gamma.")
     f = formulation.normalized
-    return f.row_start, f.columns, f.coefficients, f.rhs, f.equal, f.lower, f.upper
+    free, tight = np.empty_like(points), np.empty((len(points), len(f.equal)), bool)
+    _find_faces(points, f.systems, free, tight)
+    return along_faces(f, free, tight, upstream, gamma or 1.0)
 
 
-@kernel
-def _system(systems: System, sample: int) -> System:
-    start, columns, a, rhs, equal, lower, upper = systems
-    a, rhs = a[sample % len(a)], rhs[sample % len(rhs)]
-    return start, columns, a, rhs, equal, lower[sample % len(lower)], upper[sample % len(upper)]
+def require_regularizable(formulation: Formulation) -> None:
+    if formulation.cones or formulation.relaxed.separate:
+        kind = "quadratic constraints" if formulation.cones else "continuous rows added lazily"
+        raise NotApplicableError(
+            f"the regularised solve, and so QPTL, can't differentiate through {kind}. "
+            "Use a method that needs only decisions, such as SPOPlus."
+        )
 
 
 @kernel
@@ -82,12 +90,12 @@ def _project(
     last_scale: float,
     first_scales: np.ndarray,
     systems: System,
-    by_column: ByColumn,
+    gram: Gram,
     points: np.ndarray,
     duals: np.ndarray,
 ) -> None:
     for sample in range(len(gains)):
-        system = _system(systems, sample)
+        system = one_system(systems, sample)
         start, columns, a, _, equal, _, _ = system
         scale = first_scales[sample]
         # Both are kept in units of the stage's 2γ.
@@ -97,7 +105,7 @@ def _project(
             for entry in range(start[row], start[row + 1]):
                 target[columns[entry]] -= a[entry] * prices[row]
         while True:
-            if not _solve_stage(system, by_column, target, prices, points[sample]):
+            if not _solve_stage(system, gram, target, prices, points[sample]):
                 points[sample] = np.nan
                 break
             if scale <= last_scale:
@@ -113,11 +121,11 @@ def _project(
 
 @kernel
 def _solve_stage(
-    system: System, by_column: ByColumn, target: np.ndarray, prices: np.ndarray, x: np.ndarray
+    system: System, gram: Gram, target: np.ndarray, prices: np.ndarray, x: np.ndarray
 ) -> bool:
     """Move `prices`, and `target` with them, until x = clip(target) is optimal."""
-    _, _, a, rhs, equal, lower, upper = system
-    rows, size, band = len(rhs), len(x), by_column[3]
+    _, _, _, rhs, equal, lower, upper = system
+    rows, size = len(rhs), len(x)
     excess, extent, step = np.empty(rows), np.empty(rows), np.empty(rows)
     working = np.empty(rows, np.int64)
     free, push = np.empty(size), np.empty(size)
@@ -140,12 +148,10 @@ def _solve_stage(
         ridge = max(damping * min(error, 1.0), 1e-13)
         damping *= 0.5
         while True:
-            gram = gram_matrix(a, by_column, rows, working[:count], free)
+            factorize(system, gram, working[:count], free, ridge, 0.0)
             for k in range(count):
-                gram[k, k] += ridge * (gram[k, k] if gram[k, k] > 0 else 1.0)
                 step[k] = excess[working[k]]
-            factor(gram, band, 0.0)
-            substitute(gram, band, step)
+            substitute(gram, count, step)
             kept = 0
             for k in range(count):
                 if equal[working[k]] or prices[working[k]] > 0 or step[k] >= 0:
@@ -266,42 +272,17 @@ def _measure_rows(system: System, x: np.ndarray, excess: np.ndarray, extent: np.
             value = x[columns[entry]]
             total += a[entry] * value
             size += abs(a[entry]) * (abs(value) + (value != 0))
-        excess[row], extent[row] = total - rhs[row], size + abs(rhs[row])
+        excess[row], extent[row] = total - rhs[row], size + min(abs(rhs[row]), 1e300)
 
 
 @kernel
-def _onto_face(
-    points: np.ndarray, systems: System, by_column: ByColumn, gradients: np.ndarray
-) -> None:
-    size, rows, band = points.shape[1], len(systems[4]), by_column[3]
-    free, multipliers = np.empty(size), np.empty(rows)
-    tight, excess, extent = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
+def _find_faces(points: np.ndarray, systems: System, free: np.ndarray, tight: np.ndarray) -> None:
+    excess, extent = np.empty(tight.shape[1]), np.empty(tight.shape[1])
     for sample in range(len(points)):
-        system = _system(systems, sample)
-        start, columns, a, _, equal, lower, upper = system
-        x, gradient = points[sample], gradients[sample]
-        largest, count = 0.0, 0
-        for j in range(size):
-            free[j] = (x[j] - lower[j] > TOLERANCE) & (upper[j] - x[j] > TOLERANCE)
-            gradient[j] *= free[j]
-            largest = max(largest, abs(gradient[j]))
+        system, x = one_system(systems, sample), points[sample]
+        _, _, _, _, equal, lower, upper = system
+        for j in range(len(x)):
+            free[sample, j] = (x[j] - lower[j] > TOLERANCE) & (upper[j] - x[j] > TOLERANCE)
         _measure_rows(system, x, excess, extent)
-        for row in range(rows):
-            if equal[row] or excess[row] >= -ON_FACE * extent[row]:
-                tight[count] = row
-                count += 1
-        gram = gram_matrix(a, by_column, rows, tight[:count], free)
-        factor(gram, band, 1e-12)
-        for _ in range(2):  # the second pass removes the first one's rounding
-            for k, row in enumerate(tight[:count]):
-                multipliers[k] = 0.0
-                for entry in range(start[row], start[row + 1]):
-                    multipliers[k] += a[entry] * gradient[columns[entry]]
-            substitute(gram, band, multipliers)
-            for k, row in enumerate(tight[:count]):
-                for entry in range(start[row], start[row + 1]):
-                    gradient[columns[entry]] -= a[entry] * multipliers[k] * free[columns[entry]]
-        # At a vertex only rounding is left, which 1 / 2γ would blow up.
-        for j in range(size):
-            if abs(gradient[j]) <= 1e-14 * largest:
-                gradient[j] = 0.0
+        for row in range(len(equal)):
+            tight[sample, row] = equal[row] or excess[row] >= -ON_FACE * extent[row]
