@@ -2,6 +2,7 @@ import functools
 import http.server
 import os
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,10 @@ from pno_lightning.data.datasets.downloads import data_folder
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
+# Other processes then run this checkout and share its compiled kernels, not an installed copy's.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    map(str, [Path(__file__).parents[1], Path(__file__).parent])
+)
 
 
 @pytest.fixture(autouse=True)

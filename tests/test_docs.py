@@ -2,12 +2,16 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import QUIET, ROOT, code_blocks, python
+from forking import forked
+from helpers import QUIET, ROOT, code_blocks
+
+from pno_lightning.cli import main
 
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
 
@@ -28,25 +32,27 @@ def test_new_method_is_short_and_runs_through_the_command_line():
     Path("hinge.py").write_text(source)
     fit, test = map(shlex.split, code_blocks("docs/extending.md", "bash")[0].splitlines())
     for command in (fit, test):
-        result = python("-P", "-m", "pno_lightning", *command[1:], *QUIET)
+        result = forked("-m", "pno_lightning", *command[1:], *QUIET)
         assert result.returncode == 0, result.stderr
     scores = json.loads(Path("runs/MNISTKnapsack-Hinge-1/test.json").read_text())
     assert scores["test/quality"] > 0.85
-    unnamed = python("-m", "pno_lightning", *test[1:-2])
+    unnamed = forked("-m", "pno_lightning", *test[1:-2])
     assert unnamed.returncode == 1
     assert "--model hinge.Hinge" in unnamed.stderr
 
 
-def test_tutorial():
+def test_tutorial(capsys):
     for folder in ("examples", "configs"):
         shutil.copytree(ROOT / folder, folder)
     assert code_blocks("docs/tutorial.md", "yaml") == [Path("examples/orders.yaml").read_text()]
     for block in code_blocks("docs/tutorial.md", "bash"):
         program, *args = shlex.split(block)
         brief = ["--seeds=1", "--trainer.max_epochs=3"] if args[0] == "study" else []
-        result = python(*(["-m", "pno_lightning"] if program == "pno" else []), *args, *brief)
-        assert result.returncode == 0, result.stderr
-    assert "Best on validation data" in result.stdout
+        if program == "pno":
+            main([*args, *brief])
+        else:
+            runpy.run_path(*args, run_name="__main__")
+    assert "Best on validation data" in capsys.readouterr().out
     assert json.loads(Path("runs/Table-SPOPlus-1/test.json").read_text())["test/quality"] > 0.95
     decided = Path("decisions.csv").read_text().splitlines()
     assert [row.rsplit(",", 2)[0] for row in decided] == Path("tomorrow.csv").read_text().split()

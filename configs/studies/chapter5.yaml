@@ -9,7 +9,7 @@ methods:
   QPTL-R: ../method/thesis/qptl_r.yaml
   ML-C-MIMO: {model: MIMODeepSets, model.loss: ml, model.estimate: likeliest}
   SPO-R-MIMO: {model: MIMODeepSets, model.loss: spo_plus}
-  QPTL-R-MIMO: {model: MIMODeepSets, model.loss: qptl, model.gamma: 0.1, model.final_gamma: 0.005}
+  QPTL-R-MIMO: {model: MIMODeepSets, model.loss: qptl, model.gamma: 0.1, model.gamma_unit: 1, model.final_gamma: 0.005}
 base: {data.batch_size: 1, model.learning_rate: 0.0001, trainer.max_epochs: 100}
 grid:
   data.samples_per_class: [10, 100]

@@ -7,7 +7,7 @@ methods:
   SPOPlus: {model: SPOPlus}
   SPOPlus relaxed: {model: SPOPlus, model.relaxed: true}
   SPOPlus cached: {model: SPOPlus, model.solve_ratio: 0.1}
-  QPTL: {model: QPTL}
+  QPTL: {model: QPTL, model.gamma_unit: 1}
   PerturbedOptimizer: {model: PerturbedOptimizer}
   FenchelYoung: {model: FenchelYoung}
   IMLE: {model: IMLE}

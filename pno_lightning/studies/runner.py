@@ -20,7 +20,8 @@ from pno_lightning.files import write_result
 from pno_lightning.studies.grid import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
-SLOW_IMPORTS = ["sklearn.datasets"]
+# What a run would import later on; torch's optimisers import its compiler.
+SLOW_IMPORTS = ["sklearn.datasets", "torch._dynamo"]
 
 
 @dataclass

@@ -9,7 +9,8 @@ from pno_lightning.data.base import ProblemData
 from pno_lightning.data.datasets.digits import Source, download_mnist, load_digits
 from pno_lightning.data.samples import Samples
 from pno_lightning.errors import InputError, require_choice, require_not_negative, require_positive
-from pno_lightning.predictors.task import Task, edge_products
+from pno_lightning.predictors import Task
+from pno_lightning.predictors.pairings import edge_products
 from pno_lightning.problems import BipartiteMatching, Knapsack
 
 Setting = Literal["different", "identical"]
