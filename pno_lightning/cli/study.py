@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from pno_lightning.cli import short_errors
 from pno_lightning.cli.commands import Commands
+from pno_lightning.cli.messages import short_errors
 from pno_lightning.errors import InputError, PnoError, require_positive
 from pno_lightning.files import writing
 from pno_lightning.studies.grid import Study
