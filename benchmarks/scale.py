@@ -1,4 +1,7 @@
-"""Large tables, two processes, memory and start-up: `python benchmarks/scale.py`. POSIX only."""
+"""Large tables, two processes, memory, start-up and one day's decision:
+
+`python benchmarks/scale.py`. POSIX only.
+"""
 
 import argparse
 import resource
@@ -121,6 +124,7 @@ def memory():
 def start_up():
     commands = {
         "import lightning.pytorch": ["-c", "import lightning.pytorch"],
+        "pno --help": ["-m", "pno_lightning", "--help"],
         "pno fit --print_config": [
             "-m",
             "pno_lightning",
@@ -131,18 +135,73 @@ def start_up():
         ],
     }
     for name, command in commands.items():
-        times = []
-        for _ in range(5):
-            start = time.perf_counter()
-            child(*command)
-            times.append(time.perf_counter() - start)
-        print(f"{name}: {statistics.median(times):.2f} s")
+        print(f"{name}: {median_seconds(*command):.2f} s")
+
+
+def median_seconds(*command):
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        child(*command)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def train_battery(folder, slots):
+    """A battery that buys and sells at one price a slot, fitted on 20 days."""
+    import gurobipy as gp
+    import numpy as np
+    import pandas as pd
+
+    import pno_lightning as pno
+
+    slots, rng = int(slots), np.random.default_rng(0)
+    model = gp.Model(env=gp.Env(params={"OutputFlag": 0}))
+    sell = model.addVars(slots, lb=-1, ub=1, name="sell")
+    for slot in range(slots):
+        sold = gp.quicksum(sell[earlier] for earlier in range(slot + 1))
+        model.addConstr(sold <= 0)
+        model.addConstr(sold >= -4)
+    model.ModelSense = gp.GRB.MAXIMIZE
+    model.write(f"{folder}/battery.lp")
+    rows = pd.DataFrame({"forecast": rng.normal(50, 20, 21 * slots).round(2)})
+    rows["day"], rows["slot"] = divmod(np.arange(len(rows)), slots)
+    rows["price"] = (rows.forecast + rng.normal(0, 5, len(rows))).round(2)
+    rows[rows.day < 20].to_csv(f"{folder}/history.csv", index=False)
+    rows[rows.day == 20].drop(columns="price").to_csv(f"{folder}/tomorrow.csv", index=False)
+    table = pno.Table(
+        f"{folder}/history.csv",
+        problem=pno.ModelFile(f"{folder}/battery.lp", predict="sell"),
+        instance="day",
+        item="slot",
+        predict={"values": "price"},
+    )
+    pno.fit(pno.SPOPlus(), table, max_epochs=1, accelerator="cpu", default_root_dir=folder)
+
+
+def one_day():
+    """`pno predict` from a checkpoint that holds a big model, beside the imports alone."""
+    imports = median_seconds("-c", "import pno_lightning.cli.commands, pandas")
+    print(f"imports: {imports:.2f} s")
+    for slots in (48, 96):
+        with tempfile.TemporaryDirectory() as folder:
+            child(__file__, "train_battery", folder, slots)
+            options = (
+                f"--ckpt_path={folder}/checkpoints/best.ckpt",
+                f"--data.path={folder}/tomorrow.csv",
+            )
+            seconds = median_seconds("-m", "pno_lightning", "predict", *options)
+        print(f"pno predict, one day of {slots} slots: {seconds:.2f} s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", help="tables, ranks, memory or start_up; by default all")
+    parser.add_argument(
+        "part", nargs="?", help="tables, ranks, memory, start_up or one_day; by default all"
+    )
     parser.add_argument("args", nargs="*", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    for part in [options.part] if options.part else ["tables", "ranks", "memory", "start_up"]:
+    for part in (
+        [options.part] if options.part else ["tables", "ranks", "memory", "start_up", "one_day"]
+    ):
         globals()[part](*options.args)

@@ -1,6 +1,7 @@
 """The three calls that do the usual job: `fit`, `evaluate` and `predict`."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,7 @@ from pno_lightning.data import ProblemData, Table
 from pno_lightning.errors import CheckpointError, InputError, require_choice
 from pno_lightning.methods.base import Method
 from pno_lightning.runtime import console
+from pno_lightning.runtime.callbacks import BestCheckpoint
 from pno_lightning.runtime.compatibility import refuse_other_split
 from pno_lightning.runtime.scores import pass_over, score_split, summarize
 from pno_lightning.runtime.selection import BestWeights
@@ -134,7 +136,7 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
         with _meeting(method, rows, "predict"):
             decided = pass_over(method, rows.predict_dataloader(), method.decided)
         if isinstance(rows, Table):
-            return output.as_frame(rows.layout, rows.task, decided)
+            return rows.decision_frame(decided, rows.source)
         return rows.task.problem.by_name(decided["decision"])
     if "features" in (method.fitted_on["learned"] or {}):  # a table's rules for its columns
         return _predict_for_table(method, rows, settings)
@@ -172,7 +174,21 @@ def _fitted(method: Any, **overrides: Any) -> Method:
     _require(method, Method, "a fitted method, or the path of its checkpoint,")
     if method.fitted_on["data"] is None:
         raise InputError(f"this {type(method).__name__} has not been fitted. Call pno.fit first.")
+    _warn_if_past_its_best(method)
     return method
+
+
+def _warn_if_past_its_best(method: Method) -> None:
+    trainer, scores = method.attached_trainer, method.scores.get("val", {})
+    keeper = trainer and trainer.checkpoint_callback
+    if not isinstance(keeper, BestCheckpoint) or keeper.best_model_score is None:
+        return
+    if scores.get("regret", 0) > float(keeper.best_model_score) * (1 + 1e-6):
+        warnings.warn(
+            "Trainer.fit left this method at its last epoch, but an earlier one decided better. "
+            f"Train with pno.fit, or give the path {keeper.best_model_path}.",
+            stacklevel=4,
+        )
 
 
 @contextmanager

@@ -65,6 +65,13 @@ def test_fit_keeps_checkpoints_when_asked_and_a_resume_keeps_the_earlier_best():
     assert pno.evaluate(resumed) == pno.evaluate(method)
 
 
+def test_a_method_left_past_its_best_epoch_says_so():
+    method = pno.SPOPlus(learning_rate=0.01)
+    trainer(max_epochs=3, enable_checkpointing=True, callbacks=[Spoil()]).fit(method, Capacity())
+    with pytest.warns(UserWarning, match="best.ckpt"):
+        pno.evaluate(method)
+
+
 def test_evaluate_matches_brute_force():
     data = Capacity()
     method = fit(pno.TwoStage(), data)

@@ -6,10 +6,12 @@ import re
 from functools import cache
 
 import pytest
+import torch
 from helpers import ROOT
-from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
 from lightning.pytorch.cli import LightningCLI
+from lightning.pytorch.loggers import CSVLogger
 
 PACKAGE = "pno_lightning"
 HELPERS = "errors", "files", "jit", "spec", "checkpoint", "migrations", "ranks", "yaml_text"
@@ -68,11 +70,11 @@ def find_cycle(trees):
 @cache
 def private_names():
     """Those of Lightning's classes that we use or extend, less what torch and Python define."""
-    import torch
-
     owners = [Trainer(logger=False), LightningModule(), LightningDataModule(), ModelCheckpoint()]
     names = {
-        name for owner in [*owners, Callback, ProgressBar, LightningCLI] for name in dir(owner)
+        name
+        for owner in [*owners, CSVLogger("."), ProgressBar, LightningCLI]
+        for name in dir(owner)
     }
     return {n for n in names - set(dir(torch.nn.Module())) if re.match("_[a-z]", n)}
 

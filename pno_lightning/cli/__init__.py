@@ -11,7 +11,7 @@ from pno_lightning.errors import suggest
 def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
     for stream in (sys.stdout, sys.stderr):  # a Windows code page has no γ
-        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+        if isinstance(stream, io.TextIOWrapper) and not stream.encoding.lower().startswith("utf"):
             stream.reconfigure(errors="backslashreplace")
     if not args or args[0] in ("-h", "--help"):
         commands = "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items())

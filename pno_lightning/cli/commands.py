@@ -9,7 +9,6 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 import pno_lightning
@@ -21,7 +20,7 @@ from pno_lightning.data import ProblemData
 from pno_lightning.errors import InputError, PnoError
 from pno_lightning.files import new_folder
 from pno_lightning.methods import Method
-from pno_lightning.runtime import console, trainers
+from pno_lightning.runtime import console, internals, trainers
 from pno_lightning.runtime.callbacks import run_checkpoints
 from pno_lightning.spec import files_named
 
@@ -113,7 +112,7 @@ class Commands(LightningCLI):
         if requeued := folders.requeued_checkpoint(root, self._marker):
             self._checkpoint = str(requeued)
             return folders.folder_of(requeued)
-        if getattr(rank_zero_only, "rank", 0) > 0:  # only the first process writes
+        if not internals.is_first_process():  # only that one writes
             return root
         names = (self.config[part].class_path.rpartition(".")[2] for part in ("data", "model"))
         folder = new_folder(root, "-".join(names))

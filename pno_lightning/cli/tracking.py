@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
-from lightning.pytorch.utilities import rank_zero_only
 
 from pno_lightning.errors import InputError
+from pno_lightning.runtime.internals import is_first_process
 
 
 class MetricsFile(CSVLogger):
@@ -16,12 +16,14 @@ class MetricsFile(CSVLogger):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, name="", version="")
+        self._is_open = False
 
     @property
     def experiment(self) -> Any:
-        """Keeps the rows so far, where a newly spawned process would start the file afresh."""
+        """Keeps the rows so far, where a spawned or requeued process would start afresh."""
         path = Path(self.log_dir) / "metrics.csv"
-        if self._experiment is None and rank_zero_only.rank == 0 and path.exists():  # type: ignore[attr-defined]
+        was_open, self._is_open = self._is_open, True
+        if not was_open and is_first_process() and path.exists():
             earlier = list(csv.DictReader(path.read_text().splitlines()))
             super().experiment.metrics += earlier
             super().experiment.save()

@@ -81,11 +81,6 @@ class Method(Adjustable, RunModule):
         """The predicted parameter, `[B, n]`, from `[B, items, *feature_shape]`."""
         raise NotImplementedError
 
-    def check_features(self, features: Tensor) -> None:
-        if list(features.shape[2:]) != self.task.feature_shape:
-            shape = ", ".join(map(str, ["B", "items", *self.task.feature_shape]))
-            raise InputError(f"features have shape {list(features.shape)}; expected [{shape}].")
-
     def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
         """The value of the predicted parameter that the decision is made for."""
         return self(features, known.get("mask"))
@@ -262,6 +257,8 @@ class Method(Adjustable, RunModule):
         record = checkpoint[checkpoints.KEY]
         self.fitted_on = {name: record[name] for name in self.fitted_on}
         stage = self.attached_trainer and self.trainer.state.fn
+        if stage != "fit":
+            self.scores = dict(record["scores"])
         if stage:
             self.take_data(self.data)
         refuse_other_inputs(rebuild(record["task"], problem=self.task.problem), self.task)

@@ -2,6 +2,7 @@
 
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
+from lightning.pytorch.utilities import rank_zero_only
 
 STEPS = "training_step", "validation_step", "test_step", "predict_step"
 
@@ -9,6 +10,11 @@ STEPS = "training_step", "validation_step", "test_step", "predict_step"
 def attached_trainer(module: LightningModule) -> Trainer | None:
     """`module.trainer` raises where there is none."""
     return module._trainer
+
+
+def is_first_process() -> bool:
+    """It is known from the launcher's environment, before there is a Trainer."""
+    return getattr(rank_zero_only, "rank", 0) == 0
 
 
 def is_spawned(trainer: Trainer) -> bool:

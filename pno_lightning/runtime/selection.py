@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.runtime.compatibility import weight_shapes
+from pno_lightning.runtime.console import quieten
 from pno_lightning.runtime.scores import criterion, score_split, summarize
 
 Scores = dict[str, float]
@@ -69,6 +70,10 @@ class BestWeights(Callback):
         self._best: tuple[Scores, dict[str, Any]] | None = None
         self._validated: dict[str, Any] = {}
         self._resumed: list[dict[str, Any]] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        quieten()  # this is a spawned process's first chance
 
     def _offer(self, scores: Scores | None, weights: dict[str, Any]) -> None:
         name = self._criterion

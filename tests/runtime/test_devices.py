@@ -4,7 +4,8 @@ import json
 
 import pytest
 import torch
-from helpers import ROOT, python, trainer
+from forking import forked
+from helpers import ROOT, trainer
 from scenarios import SCENARIOS, built
 from torch.utils import backend_registration
 
@@ -38,7 +39,7 @@ def test_top_k_in_torch_matches_the_kernels(device, capacity, gamma):
     reason="this torch can't register a device from Python",
 )
 def test_every_method_keeps_the_rules_of_a_pretend_accelerator():
-    result = python(ROOT / "tests" / "accelerator.py")
+    result = forked(ROOT / "tests" / "accelerator.py")
     assert result.returncode == 0, result.stderr[-3000:]
     found = json.loads(result.stdout.splitlines()[-1])
     careless = " ".join(found.pop("Careless"))

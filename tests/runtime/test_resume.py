@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import QUIET, fit, python, trainer
+from forking import forked
+from helpers import QUIET, fit, trainer
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 from scenarios import built, weights
@@ -54,7 +55,7 @@ main()
 
 @posix
 def test_a_run_killed_in_mid_write_resumes_from_its_last_checkpoint():
-    assert python("-c", KILLED_IN_MID_WRITE, "fit", *SETTINGS, *QUIET).returncode == -signal.SIGKILL
+    assert forked("-c", KILLED_IN_MID_WRITE, "fit", *SETTINGS, *QUIET).returncode == -signal.SIGKILL
     (last,) = Path("runs").glob("*/checkpoints/last.ckpt")
     assert read(last)["epoch"] == 1
     runs = fit("--ckpt_path", last), fit(*SETTINGS)
