@@ -36,8 +36,14 @@ def steps(data, frame, split):
 
 QUARTERS = pd.period_range("2019Q3", periods=20, freq="Q")
 IN_TIME = {
-    **{form: MONTHS.strftime(form) for form in ("%b-%y", "%m/%Y", "%m.%Y", "%B %Y", "%Y-%m", "%Y.%m", "%b%Y", "%YM%m")},
-    **{form: DAYS.strftime(form) for form in ("%d%b%Y", "%d%b%y", "%a %d/%m/%Y", "%A, %B %d, %Y", "%Y%m%d", "%d-%b-%y")},
+    **{
+        form: MONTHS.strftime(form)
+        for form in ("%b-%y", "%m/%Y", "%m.%Y", "%B %Y", "%Y-%m", "%Y.%m", "%b%Y", "%YM%m")
+    },
+    **{
+        form: DAYS.strftime(form)
+        for form in ("%d%b%Y", "%d%b%y", "%a %d/%m/%Y", "%A, %B %d, %Y", "%Y%m%d", "%d-%b-%y")
+    },
     **{form: QUARTERS.strftime(form) for form in ("Q%q %Y", "Q%q-%y", "%qQ%y", "%YQ%q")},
     "weeks": pd.date_range("2024-10-07", periods=20, freq="7D").strftime("week %V/%G"),
     "ranges": [f"{day:%d.%m.%Y} - {day + pd.Timedelta('1D'):%d.%m.%Y}" for day in DAYS],
@@ -46,7 +52,7 @@ IN_TIME = {
     "month before year": {"month": MONTHS.month, "year": MONTHS.year},
     "day, month, year": {"Day": DAYS.day, "Month": DAYS.strftime("%b"), "Year": DAYS.year},
     "shop before date": {"shop": ["a", "b"] * 10, "date": DAYS[:10].repeat(2)},
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("names", IN_TIME.values(), ids=IN_TIME)

@@ -81,8 +81,11 @@ RESPELLED = {
     "zeros": (["007", "010", "x"], ["7", "10.0", "X"]),
     "numbers": (["007", "010", "001"], [7, 10, 1]),
     "spaces": (["new york", "a b", "c"], ["New\xa0York", "a  b\u200b", "\u202fc"]),
-    "accents": (["île", "zürich", "é"], [unicodedata.normalize("NFD", s) for s in ("Île", "Zürich", "é")]),
-}  # fmt: skip
+    "accents": (
+        ["île", "zürich", "é"],
+        [unicodedata.normalize("NFD", s) for s in ("Île", "Zürich", "é")],
+    ),
+}
 
 
 @pytest.mark.parametrize(("before", "after"), RESPELLED.values(), ids=RESPELLED)
@@ -183,9 +186,7 @@ def test_units_never_mix_and_names_stay_names():
     with pytest.raises(pno.InputError, match=r"row 4, column 'x': '900 m'"):
         fitted(frame)
     for names in (["Market 12", "Junction 24", "Decatur 10"], ["3a", "4a", "3b"]):
-        rule = fitted(orders().assign(region=lambda f: np.array(names)[f.kg % 3])).learned[
-            "features"
-        ][1]
+        rule = fitted(orders().assign(region=np.array(names)[frame.kg % 3])).learned["features"][1]
         assert sorted(rule["categories"]) == sorted(map(str.lower, names))
 
 
