@@ -19,6 +19,7 @@ DECORATIONS = {
     r"\s*[€$£¥%]\s*": "",
     "−": "-",
     r"^\((.*)\)$": r"-\1",
+    r"^(\d.*)-$": r"-\1",
     r"[ '’\x{a0}\x{202f}](\d{3})\b": r"\1",
 }
 SAMPLE = 2000  # cells that usually settle how a column is written
@@ -35,8 +36,8 @@ def plain(text: pa.Array) -> pa.Array:
             pa.array(composed, pa.string()), r"[\x{200b}\x{feff}\x{ad}]", ""
         )
         text = pc.utf8_trim_whitespace(visible).take(encoded.indices)
-    if pc.any(pc.match_substring(text, "  ")).as_py():
-        text = pc.replace_substring_regex(text, " +", " ")
+    if matches(text, r"  |[\x00-\x1f]").any():
+        text = pc.utf8_trim_whitespace(pc.replace_substring_regex(text, r"[\x00- ]+", " "))
     return pc.utf8_lower(text)
 
 

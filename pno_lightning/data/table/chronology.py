@@ -10,6 +10,7 @@ from pno_lightning.data.table import cells
 from pno_lightning.data.table.dates import (
     MONTH,
     MONTHS,
+    SERIAL,
     WEEKDAY,
     YEAR,
     Reading,
@@ -38,11 +39,14 @@ class Naming(NamedTuple):
 
 def naming(sheet: Sheet, column: str, order_matters: bool, trained: Reading | None) -> Naming:
     keys = cells.keys(sheet, column)
-    if not holds_dates(sheet, keys.names) or _are_decimals(keys.names):
+    were_dates = trained and cells.matches(keys.names, SERIAL).all()
+    if not (were_dates or holds_dates(sheet, keys.names)) or _are_decimals(keys.names):
         ranks, scale = _ranks(sheet, column, keys, order_matters)
         return Naming(keys, ranks[keys.codes], scale)
-    any_reading = None if order_matters else {"day_first": True, "months": True}
-    found = dates(sheet, column, trained or any_reading)
+    reading = dict(trained or {})
+    if not order_matters:  # then any reading tells the instances apart
+        reading = {"months": True} | reading | {"day_first": reading.get("day_first") is not False}
+    found = dates(sheet, column, reading)
     sheet.refuse(np.isnat(found.local), column, "is no date, but must name the row's instance.")
     # A day stays one instance when the clocks change, but the hour that repeats is two.
     _, rows, codes = np.unique(found.utc, return_index=True, return_inverse=True)

@@ -33,6 +33,7 @@ RESPELLINGS = {
     rf"^({MONTH})\.?[\s/-]*{YEAR}$": r"1 \1 \2",
     rf"^{YEAR}[\s/-]*({MONTH})$": r"1 \2 \1",
 }
+SERIAL = r"^(3[7-9]|4\d|5[01])\d{3}([.,]\d+)?$"  # the years 2001 to 2042
 HOUR = 60  # minutes
 
 Reading = dict[str, Any]  # how training read a column's dates: plain values, for a checkpoint
@@ -62,6 +63,7 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     given, codes = plain(encoded.dictionary), encoded.indices.to_numpy()
     reading = {"day_first": None} | (trained or {})
     local = _by_format(sheet, given)
+    local = np.where(np.isnat(local), from_serials(given), local)
     text = _respelled(pc.if_else(np.isnat(local), given, ""))
     offsets = _offsets(text)
     text = pc.replace_substring_regex(text, OFFSET, r"\1")
@@ -101,6 +103,13 @@ def _by_format(sheet: Sheet, text: pa.Array) -> np.ndarray:
     spelled = pc.utf8_upper(text).to_pandas()
     parsed = pd.to_datetime(spelled, format=sheet.date_format, errors="coerce")
     return parsed.to_numpy("datetime64[us]", copy=True)
+
+
+def from_serials(text: pa.Array) -> np.ndarray:
+    """A spreadsheet's count of days, which it shows where a date has lost its format."""
+    serials = pc.if_else(matches(text, SERIAL), pc.replace_substring(text, ",", "."), None)
+    seconds = (serials.cast(pa.float64()).to_numpy(zero_copy_only=False) * 86400).round()
+    return np.datetime64("1899-12-30", "us") + seconds.astype("timedelta64[s]")
 
 
 def _offsets(text: pa.Array) -> np.ndarray:

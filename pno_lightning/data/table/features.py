@@ -9,21 +9,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pno_lightning.data.table import cells
-from pno_lightning.data.table.dates import MONTH_AND_NUMBER, dates, holds_dates
+from pno_lightning.data.table.dates import (
+    MONTH_AND_NUMBER,
+    SERIAL,
+    dates,
+    from_serials,
+    holds_dates,
+)
 from pno_lightning.data.table.extremes import FAR, isolated
+from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.sheet import Sheet, some
 from pno_lightning.errors import InputError
 
 MAX_CELLS = 2**30  # rows × encoded features
 DATE_FEATURES = 11
+ENOUGH = 20  # cells, to rule a kind of column out
 
 Rule = dict[str, Any]  # plain values, for a checkpoint
 
 
-def learn_rule(
-    sheet: Sheet, column: str, training: np.ndarray, categorical: bool, max_categories: int
-) -> Rule:
-    if not categorical:
+def learn_rules(
+    instances: Instances, sheet: Sheet, columns: dict[str, bool], training: np.ndarray, most: int
+) -> list[Rule]:
+    """`columns` says of each whether its numbers are labels, and `most` limits the categories."""
+    rules = [
+        _date_rule(sheet, column)
+        if not labelled and _holds_serials(instances, sheet, column)
+        else _rule(sheet, column, training, labelled, most)
+        for column, labelled in columns.items()
+    ]
+    # No weight can be learned for a column that never varies, so a change must have no effect.
+    varied = [
+        {"column": rule["column"], "categories": []} if rule.pop("constant", False) else rule
+        for rule in rules
+    ]
+    return varied if any(map(width, varied)) else rules
+
+
+def _holds_serials(instances: Instances, sheet: Sheet, column: str) -> bool:
+    """A spreadsheet's counts of days pass for dates only within a year of the instance's own."""
+    if not cells.matches(sheet.text(column, ENOUGH), f"{SERIAL}|^$").all():
+        return False
+    moments = from_serials(sheet.text(column))
+    for name, keys in zip(instances.columns, instances.keys, strict=True):
+        dated = name in instances.readings
+        own = (
+            np.array(keys.names.to_pylist(), "datetime64[us]")
+            if dated
+            else from_serials(keys.names)
+        )
+        if (np.abs(moments - own[keys.codes]) < np.timedelta64(366, "D")).mean() > 0.9:
+            return True
+    return False
+
+
+def _date_rule(sheet: Sheet, column: str) -> Rule:
+    return {"column": column, "local": True, **dates(sheet, column).reading}
+
+
+def _rule(sheet: Sheet, column: str, training: np.ndarray, labelled: bool, most: int) -> Rule:
+    if not labelled:
         values, unreadable, unit = cells.try_numbers(sheet, column)
         values = values[training]
         seen = values[~np.isnan(values) & ~isolated(values)]
@@ -37,16 +82,18 @@ def learn_rule(
                 "range": [float(seen.min()), float(seen.max())],
                 "different": len(np.unique(seen)),
                 "unit": unit,
+                "constant": len(seen) == len(training) and seen.min() == seen.max(),
             }
     spelled = sheet.text(column).take(training)
-    if not categorical and _are_dates(sheet, cells.plain(spelled)):
-        return {"column": column, "local": True, **dates(sheet, column).reading}
+    if not labelled and _are_dates(sheet, cells.plain(spelled)):
+        return _date_rule(sheet, column)
     counts = pc.value_counts(_category_names(spelled))
     repeated = counts.filter(pc.greater(counts.field("counts"), 1))  # the others teach nothing
     commonest = repeated.take(
         pc.sort_indices(repeated, [("counts", "descending"), ("values", "ascending")])
     )
-    return {"column": column, "categories": commonest.field("values")[:max_categories].to_pylist()}
+    categories = commonest.field("values")[:most].to_pylist()
+    return {"column": column, "categories": categories, "constant": len(counts) == 1}
 
 
 def _are_dates(sheet: Sheet, text: pa.Array) -> bool:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pno_lightning.data.samples import Samples
 from pno_lightning.data.table import cells, expectations, identity, output, splits
-from pno_lightning.data.table.features import Encoding, Rule, learn_rule
+from pno_lightning.data.table.features import Encoding, Rule, learn_rules
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.items import Items
 from pno_lightning.data.table.layout import Layout
@@ -193,10 +193,9 @@ class Loading:
             if sheet.find(column) in targets:
                 raise InputError(f"{column!r} is to be predicted, so it can't be a feature too.")
         listed = set(map(plain_header, columns))
-        return [
-            learn_rule(sheet, name, training, sheet.find(name) in labelled, table.max_categories)
-            for name in [*columns, *(n for n in series.names if plain_header(n) not in listed)]
-        ]
+        columns = [*columns, *(name for name in series.names if plain_header(name) not in listed)]
+        kinds = {column: sheet.find(column) in labelled for column in columns}
+        return learn_rules(self.instances, sheet, kinds, training, table.max_categories)
 
     def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:
         raw = [rule for rule in encoding.rules if rule["column"] in self.instances.sheet]

@@ -60,9 +60,9 @@ class Sheet:
         values = self.cells.column(self.find(name)).combine_chunks()
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
-    def text(self, name: str) -> pa.Array:
+    def text(self, name: str, rows: int | None = None) -> pa.Array:
         try:
-            return trimmed(self.column(name))
+            return trimmed(self.column(name)[:rows])
         except pa.ArrowException:
             raise InputError(
                 f"{self.name}, column {name!r} holds {self.column(name).type}, not single values."

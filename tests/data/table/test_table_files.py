@@ -45,6 +45,8 @@ SAME = {
         workbook(FRAME[:9], FRAME.assign(day=pd.to_datetime(FRAME.day))),
         {"name": "h.xlsx", "sheet": "page 1"},
     ),
+    "a column that never varies": (FRAME.assign(unit="kg", year=2025).to_csv(index=False), {}),
+    "trailing minus": (priced(lambda x: f"{abs(x)}{'-' * (x < 0)}"), {}),
     "joined files": (FRAME[:9].to_csv(index=False) + FRAME[9:].to_csv(index=False), {}),
     "separator after each row": (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1), {}),
     "semicolons": (FRAME.to_csv(index=False, sep=";", decimal=","), {}),

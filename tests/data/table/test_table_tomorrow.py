@@ -236,3 +236,15 @@ def test_the_side_file_never_replaces_the_input():
     orders().to_csv("out.others.csv")
     with pytest.raises(pno.InputError, match="the input itself"):
         table("out.others.csv").check_output(Path("out.csv"))
+
+
+def test_dates_that_a_spreadsheet_shows_as_numbers_are_dates():
+    def serials(times):
+        return (pd.to_datetime(times) - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+
+    frame = orders().assign(when=lambda f: pd.to_datetime(f.day) - f.kg * pd.Timedelta("5h"))
+    frame["load"] = 40_000 + frame.kg
+    shown, trained = frame.assign(day=serials(frame.day), when=serials(frame.when)), fitted(frame)
+    assert "median" in trained.learned["features"][-1]
+    for found in (fitted(shown), tomorrow(trained, shown)):
+        assert torch.equal(features(found), features(trained))
