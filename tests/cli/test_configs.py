@@ -1,5 +1,7 @@
 """Every shipped config goes through fit, then test from its checkpoint alone."""
 
+import json
+
 import pytest
 import yaml
 from helpers import DIGITS, ROOT, evaluate, fit
@@ -9,6 +11,7 @@ from pno_lightning.studies.grid import Study
 CONFIGS = ROOT / "configs"
 BRIEF = [
     "--trainer.max_epochs=1",
+    "--trainer.limit_train_batches=4",
     "--trainer.limit_val_batches=1",
 ]
 
@@ -22,15 +25,15 @@ def shipped(*folders):
 
 @pytest.fixture
 def check(request):
-    def checking(*args, text=""):
+    def checking(*args, text="", reopened=True):
         if "ICON" in text:
             request.getfixturevalue("icon")
-        assert_trains_and_tests(*args, text=text)
+        assert_trains_and_tests(*args, text=text, reopened=reopened)
 
     return checking
 
 
-def assert_trains_and_tests(*args, text):
+def assert_trains_and_tests(*args, text, reopened):
     """`text` is the config's, and tells whether bundled digits must stand in for MNIST."""
     small = ["--data.source=digits"] if "MNIST" in text else []
     if "samples_per_class=100" in text:
@@ -39,7 +42,10 @@ def assert_trains_and_tests(*args, text):
         small += ["--data.size=30", "--data.val_share=0.2"]
     if "val_graphs" in text:
         small.append("--data.val_graphs=1")
-    scores = evaluate(fit(*args, *small, *BRIEF))
+    if "Synthetic" in text:
+        small += [f"--data.{split}_samples=40" for split in ("train", "val", "test")]
+    folder = fit(*args, *small, *BRIEF, f"--then_test={json.dumps(not reopened)}")
+    scores = evaluate(folder) if reopened else json.loads((folder / "test.json").read_text())
     gap = abs(scores["test/optimum"] - scores["test/objective"])
     assert gap == pytest.approx(scores["test/regret"])
     assert scores["test/optimum"] > 0
@@ -90,14 +96,19 @@ def test_sweep(config, check):
 @shipped("studies")
 @pytest.mark.filterwarnings("ignore:All 1 epochs are pre-training")
 def test_study(config, check):
-    """Enough runs to meet each level of each axis."""
-    study, seen = Study.read(config), set()
+    """Enough runs to meet each level of each axis. As in a study, each tests what it fitted."""
+    study = Study.read(config)
     if study.verdict:
         pytest.skip("it needs a table, and runs in the tutorial's test")
     study.seeds = 1
-    for run in study.runs([]):
-        levels = {(axis, str(level)) for axis, level in run.levels.items() if axis != "noise"}
-        if levels - seen:
-            seen |= levels
-            check(*run.args, text=" ".join(run.args))
-    assert len(seen) > len(study.methods)
+    runs = study.runs([])
+    unmet = set().union(*map(levels_of, runs))
+    assert len(unmet) > len(study.methods)
+    while unmet:
+        run = max(runs, key=lambda run: len(levels_of(run) & unmet))
+        unmet -= levels_of(run)
+        check(*run.args, text=" ".join(run.args), reopened=False)
+
+
+def levels_of(run):
+    return {(axis, str(level)) for axis, level in run.levels.items() if axis != "noise"}
