@@ -271,6 +271,11 @@ class Formulation:
         matrix = self.row_start, self.columns, self.coefficients
         return *matrix, self.rhs, self.equal, self.lower, self.upper
 
+    def worth(self, gains: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+        """Each row's `gains·x − ½·xᵀQx`."""
+        slopes = gains if self.quadratic is None else gains - decisions @ self.quadratic / 2
+        return (slopes * decisions).sum(axis=1)
+
     def admits(self, decisions: np.ndarray) -> np.ndarray:
         """Whether each row of `decisions` is feasible, up to rounding, in whatever units."""
         points = np.ascontiguousarray(decisions, dtype=float)
@@ -281,7 +286,10 @@ class Formulation:
                 f"[{'B' if self.samples == 1 else self.samples}, {self.variables}]."
             )
         fits = np.empty(samples, bool)
-        gate.admit_each(self.systems, self.integer, np.array(self.cones, np.int64), points, fits)
+        arguments = self.systems, self.integer, np.array(self.cones, np.int64), points, fits
+        gate.admit_each(*arguments)
+        if not fits.all() and not self.integer.all():
+            gate.admit_dusty(*arguments)
         if self.separate is not None:
             for sample in np.flatnonzero(fits):
                 fits[sample] = self.separate(points[sample % len(points)]) is None

@@ -2,8 +2,8 @@
 
 A row may be off by a share of its own terms at that decision. So the verdict is the same in any
 unit of a row or a variable, and a huge bound or an unused big-M loosens nothing. That leaves dust:
-an entry such as 1e-17 that should be 0, in a row with no larger term. An entry counts as dust only
-if a tight row shows it to be the rounding error of larger numbers.
+a number such as 1e-17 that should be 0, in a row with no larger term. An entry or a right-hand side
+counts as dust only if a tight row shows it to be the rounding error of larger numbers.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from pno_lightning.jit import kernel
 CONTINUOUS = 1e-7  # of a continuous variable's term, which may have been in single precision
 ROUNDING = 1e-12  # of an integer variable's term; whole terms add up exactly
 DUST = 1e-11  # of the terms whose cancellation left it
+DUSTY_LIMIT = 1e-14  # likewise, for a right-hand side
 EXACT_BELOW = 2.0**50
 
 # row_start, columns, coefficients, rhs, equal, lower, upper: of a batch, or of one sample.
@@ -32,9 +33,21 @@ def admit_each(
 ) -> None:
     for sample in range(len(out)):
         system, x = one_system(systems, sample), points[sample % len(points)]
-        out[sample] = _holds(system, integer, cones, x) or _holds(
-            system, integer, cones, without_dust(system, integer, x)
-        )
+        out[sample] = _holds(system, integer, cones, x)
+
+
+@kernel
+def admit_dusty(
+    systems: System, integer: np.ndarray, cones: np.ndarray, points: np.ndarray, out: np.ndarray
+) -> None:
+    """Give the refused points a second look, without dust. Most runs never compile this."""
+    for sample in range(len(out)):
+        if not out[sample]:
+            system, x = one_system(systems, sample), points[sample % len(points)]
+            start, columns, a, _, equal, lower, upper = system
+            clean = start, columns, a, _rhs_without_dust(system, integer, x), equal, lower, upper
+            for each in (system, clean):
+                out[sample] |= _holds(each, integer, cones, without_dust(each, integer, x))
 
 
 @kernel
@@ -124,3 +137,32 @@ def without_dust(system: System, integer: np.ndarray, point: np.ndarray) -> np.n
                     x[j], reach[j], found = 0.0, size / abs(a[entry]), True
         backwards = not backwards
     return x
+
+
+@kernel
+def _rhs_without_dust(system: System, integer: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """With zeros for the limits that vanish beside the equalities which their rows are tied to."""
+    start, columns, a, rhs, equal, _, _ = system
+    reach, sizes, updates = np.zeros(len(x)), np.zeros(len(rhs)), np.zeros(len(rhs))
+    found, backwards = True, False
+    while found:
+        found = False
+        for step in range(len(rhs)):
+            row = len(rhs) - 1 - step if backwards else step
+            size = 0.0
+            for entry in range(start[row], start[row + 1]):
+                j = columns[entry]
+                if not integer[j]:
+                    size = max(size, abs(a[entry]) * max(abs(x[j]), reach[j]))
+            # A row is sized at most twice: by its own dust, and then by real numbers.
+            if size > sizes[row] / CONTINUOUS and updates[row] < 2:
+                sizes[row], updates[row], found = size, updates[row] + 1, True
+                for entry in range(start[row], start[row + 1]):
+                    if equal[row] and a[entry] != 0:
+                        reach[columns[entry]] = max(reach[columns[entry]], size / abs(a[entry]))
+        backwards = not backwards
+    cleaned = rhs.copy()
+    for row in range(len(rhs)):
+        if abs(rhs[row]) < DUSTY_LIMIT * sizes[row]:
+            cleaned[row] = 0.0
+    return cleaned

@@ -127,3 +127,30 @@ def test_infeasible_and_unbounded_in_any_unit(backend, unit):
         oracle_of(backend, matrix, [unit, -1.001 * unit], **options).solve([[1, 1]])
     with pytest.raises(pno.InputError, match=r"sample 1 .*unbounded"):
         oracle_of(backend, matrix, [unit, 0], **options).solve([[1, -1], [1, 1]])
+
+
+@pytest.mark.parametrize("dust", [1e-17, -3e-16, 1e-12])
+def test_a_starting_charge_of_rounding_error_is_none(backend, dust):
+    eye, prices = np.eye(12), np.random.default_rng(0).normal(3, 1, (6, 12))
+    matrix = np.hstack([-0.9 * eye, eye / 0.9, eye - np.eye(12, k=-1)])
+    oracle = oracle_of(backend, matrix, 0 * eye[0], equal=True, upper=2, integer=False)
+    values = np.hstack([-prices, prices, 0 * prices])
+    found = oracle.solve(values, rhs=dust * eye[:1])
+    np.testing.assert_allclose(found, oracle.solve(values), atol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_lot_sizing_is_the_same_under_a_huge_big_m(backend, unit):
+    rng, eye = np.random.default_rng(46), np.eye(5)
+    rhs, costs = np.append(rng.integers(0, 6, 5), np.zeros(5)), rng.random((3, 15))
+    costs[:, 10:] *= 5
+    is_switch = np.arange(15) >= 10
+    options = {"equal": np.arange(10) < 5, "upper": np.where(is_switch, 1, np.inf)}
+    found = []
+    for big in (30, 1e9):
+        matrix = np.block(
+            [[eye, np.eye(5, k=-1) - eye, 0 * eye], [eye, 0 * eye, -big * unit * eye]]
+        )
+        oracle = oracle_of(backend, matrix, rhs * unit, integer=is_switch, **options)
+        found.append(oracle.solve(-costs / np.where(is_switch, 1, unit)))
+    np.testing.assert_allclose(*found, atol=1e-7 * unit)

@@ -6,6 +6,7 @@ given. One that fails is solved again in other units, and then refused.
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -101,9 +102,19 @@ def _solve_checked(
             certain = _has_ray(kind, gains[[sample]], f.select(np.array([sample])), seconds)
         if certain or status == TIMED_OUT:
             raise failure(kind, status, sample)
-        statuses[sample] = status
+        statuses[sample] = BROKEN if status == UNBOUNDED else status
     decisions, fits = search.settle(points, scaled.formulation, scaled.units, f)
-    fits &= scaled.resolves(decisions)
+    fits &= scaled.resolves(points)
+    if scaled.modest is not None:
+        # Solvers cut off optima beside a huge big-M, so a smaller one gives a second opinion.
+        points[:], modest = np.nan, replace(scaled, formulation=scaled.modest)
+        for sample, status in _solve_scaled(kind, costs, shifts, f, modest, seconds, points):
+            if status == TIMED_OUT:
+                raise failure(kind, status, sample)
+        rivals, rivals_fit = search.settle(points, scaled.modest, scaled.units, f)
+        has_big_m = (scaled.modest.coefficients != scaled.formulation.coefficients).any(axis=1)
+        better = has_big_m & rivals_fit & (f.worth(gains, rivals) > f.worth(gains, decisions))
+        decisions[better] = rivals[better]
     drowned = ((sizes > 0) & (sizes < DROWNED * sizes.max(axis=1, keepdims=True))).any(axis=1)
     for sample in np.flatnonzero(~fits | drowned):
         one = slice(sample, sample + 1)
