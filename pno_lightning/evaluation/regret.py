@@ -8,19 +8,26 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, SolverError, require_positive
-from pno_lightning.losses.inputs import decisions_for, matched
+from pno_lightning.evaluation.outcomes import (
+    Outcome,
+    arranged,
+    require_repair,
+    settle,
+    true_constraints,
+)
+from pno_lightning.losses.inputs import Posed, as_decisions
 from pno_lightning.oracles import Oracle
-from pno_lightning.oracles.inputs import as_mask
-from pno_lightning.problems.base import to_array
-from pno_lightning.problems.plan import Outcome, Plan
-
-Named = Mapping[str, Any]
+from pno_lightning.oracles.inputs import Named, to_numpy
+from pno_lightning.oracles.oracle import merged
+from pno_lightning.problems import Plan, Problem
+from pno_lightning.problems.base import defines
+from pno_lightning.problems.parameters import to_array
 
 
 class Score(NamedTuple):
     """Each `[B]`, in float64 on the CPU."""
 
-    regret: Tensor
+    regret: Tensor  # infinite for a plan that nothing can repair
     objective: Tensor  # of the corrected decision, with its penalty
     optimum: Tensor
     corrected: Tensor  # 1 where the decision needed correcting
@@ -35,9 +42,10 @@ def regret(
 ) -> Tensor:
     """`true·(x(true) − x(predicted))` when maximising: `[B]`, in float64, without gradient.
 
-    `predicted` and `true` are the problem's first parameter, or mappings from parameter names.
-    Where they hold a constraint's parameter this is Hu et al.'s correctional regret: an infeasible
-    decision is corrected first, and pays the penalty. The other arguments are those of `spo_plus`.
+    `predicted` and `true` are the problem's one open parameter, or mappings from parameter names.
+    Recourse variables are chosen again under the truth. A plan that is still infeasible is
+    corrected and pays the penalty, which is Hu et al.'s correctional regret; without a correction
+    its regret is infinite. The other arguments are those of `spo_plus`.
 
     Example:
         >>> import pno_lightning as pno
@@ -48,8 +56,11 @@ def regret(
         >>> regret(light, heavy, oracle, values=[[1, 2, 3]])
         tensor([5.], dtype=torch.float64)
     """
-    primary = oracle.problem.primary or oracle.problem.objective
-    guess, truth = (p if isinstance(p, Mapping) else {primary: p} for p in (predicted, true))
+    known = merged(known)
+    guess, truth = (
+        p if isinstance(p, Mapping) else oracle.named(oracle.positional(known), p)
+        for p in (predicted, true)
+    )
     if guess.keys() != truth.keys() or not guess or guess.keys() & known.keys():
         raise InputError(
             f"predicted has {list(guess)} and true has {list(truth)}: they must name the same "
@@ -63,8 +74,10 @@ def regret(
                 f"the predicted {name} has shape {list(guess[name].shape)}, but the true one "
                 f"{list(truth[name].shape)}. They must be the same."
             )
-    lost = score(oracle.solve(**guess, **known), guess, truth, oracle, solution, **known).regret
-    return lost.to(first.device) if isinstance(first, Tensor) else lost
+    exact = _exact(known)
+    lost = score(oracle.decide(guess, exact), guess, truth, oracle, solution, exact).regret
+    # Apple's GPUs have no float64, so there the result stays on the CPU.
+    return lost.to(first.device) if isinstance(first, Tensor) and not first.is_mps else lost
 
 
 def worst_regret(
@@ -86,18 +99,22 @@ def worst_regret(
         [1.0]
     """
     require_positive(tolerance=tolerance)
-    guess, truth = (v.detach().double() for v in matched(oracle, predicted=predicted, true=true))
-    mask = as_mask(known.get("mask"), guess)
+    posed = Posed(predicted, true, oracle, known)
+    guess, truth = (v.detach().cpu().double() for v in (posed.predicted, posed.true))
+    mask = None if posed.mask is None else posed.mask.cpu()
     guess_size, true_size = (
-        oracle.problem.coefficients(v if mask is None else v * mask).abs().amax(dim=1, keepdim=True)
+        posed.utility.gains(v if mask is None else v * mask).abs().amax(dim=1, keepdim=True)
         for v in (guess, truth)
     )
     share = (tolerance * guess_size / true_size).nan_to_num(0.5)
     share = torch.where(share > 0, share, 0.5)
-    if not oracle.problem.has_known_part:
-        return regret(guess - share.clamp(max=1e300) * truth, truth, oracle, solution, **known)
-    share = share.clamp(max=0.5)  # and rescaled, so that the known part is subtracted too
-    return regret((guess - share * truth) / (1 - share), truth, oracle, solution, **known)
+    if posed.utility.has_rest:  # rescaled, so that the objective's other terms are subtracted too
+        share = share.clamp(max=0.5)
+        guess = (guess - share * truth) / (1 - share)
+    else:
+        guess = guess - share.clamp(max=1e300) * truth
+    lost = regret(guess, truth, oracle, solution, known=posed.known)
+    return lost if posed.predicted.is_mps else lost.to(posed.predicted.device)
 
 
 def score(
@@ -106,43 +123,75 @@ def score(
     true: Named,
     oracle: Oracle,
     solution: Tensor | None = None,
-    **known: Any,
+    known: Named | None = None,
+    **legacy: Any,  # LEGACY
 ) -> Score:
     """Score the decisions that were made on `predicted`, each checked to be feasible."""
-    problem = oracle.problem
-    truth = oracle.parameters(**true, **known)[0]
+    problem, known, true = oracle.problem, _exact({**(known or {}), **legacy}), _exact(true)
+    truth, mask = arranged(oracle, true | known)
     if solution is None:
-        solution = oracle.solve(**{name: to_array(name, v) for name, v in true.items()}, **known)
-    values = torch.from_numpy(truth[problem.objective])
-    chosen = to_array("", decisions_for(oracle, values, "decisions", decisions))
-    best = to_array("", decisions_for(oracle, values, "solution", solution))
-    plan = Plan(problem, chosen, oracle.parameters(**predicted, **known)[0], truth)
-    # Only a predicted constraint excuses an infeasible decision.
-    excused = set(true) != {problem.objective}
-    outcome = (
-        plan.settle()
-        if excused
-        else Outcome(chosen, np.zeros(len(chosen)), np.ones(len(chosen), bool))
-    )
+        solution = oracle.optimum(true, known)
+    shape = len(truth[next(iter(true))]), mask.shape[1]
+    chosen = to_numpy(as_decisions("decisions", decisions, oracle, *shape))
+    best = to_numpy(as_decisions("solution", solution, oracle, *shape))
+    plan = Plan(problem, chosen, arranged(oracle, oracle.clipped(predicted) | known)[0], truth)
+    outcome = _outcome(oracle, plan, mask, list(true))
+    objective = problem.objective_function
+    lost = objective.advantage(truth, best, outcome.corrected)
     _require(
-        oracle.is_feasible(outcome.corrected, **true, **known).numpy(),
-        "its decision breaks a constraint. If a solver gave it, rescale the constraints.",
-    )
-    lost = plan.worth(best - outcome.corrected)
-    terms = np.abs(problem.coefficients(truth[problem.objective]))
-    size = (terms * (np.abs(best) + np.abs(outcome.corrected))).sum(axis=1)
-    _require(
-        lost >= -1e-8 * size,
+        (lost >= -_rounding(plan, best, outcome.corrected)) | np.isinf(outcome.penalty),
         "its regret is negative, so the solution taken as optimal is not. Check `solution`, "
         "and that the problem's own algorithm is exact.",
     )
     figures = (
         lost.clip(min=0) + outcome.penalty,
-        problem.sign * (plan.worth(outcome.corrected) - outcome.penalty) + problem.constant,
-        problem.sign * plan.worth(best) + problem.constant,
+        objective.reported(truth, plan.worth(outcome.corrected) - outcome.penalty),
+        objective.reported(truth, plan.worth(best)),
         1.0 * ~outcome.was_feasible,
     )
     return Score(*map(torch.from_numpy, figures))
+
+
+def _outcome(oracle: Oracle, plan: Plan, mask: np.ndarray, predicted: list[str]) -> Outcome:
+    problem = plan.problem
+    if any(problem.parameters[name].in_constraints for name in predicted):
+        require_repair(problem)
+        return settle(oracle, plan, mask)
+    # Only a predicted constraint excuses an infeasible decision.
+    _require(
+        true_constraints(plan, mask).admit(plan.decisions),
+        "its decision breaks a constraint. If a solver gave it, rescale the constraints.",
+    )
+    if _prices_recourse(problem, predicted):
+        return settle(oracle, plan, mask)
+    return Outcome(
+        plan.decisions, np.zeros(len(plan.decisions)), np.ones(len(plan.decisions), bool)
+    )
+
+
+def _prices_recourse(problem: Problem, predicted: list[str]) -> bool:
+    """Whether the truth can change the best recourse. Otherwise it is at its best already."""
+    if problem.recourse is None:
+        return False
+    everything = {n: np.ones((1, problem.parameters[n].size or 0), bool) for n in predicted}
+    touched = (problem.objective_function.touched(*each) for each in everything.items())
+    return any(own[0, problem.recourse].any() for own in touched)
+
+
+def _rounding(plan: Plan, best: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """How far a decision may seem to beat the optimum. Curved models are solved less exactly."""
+    objective = plan.problem.objective_function
+    sizes, gains = np.abs(best) + np.abs(chosen), np.abs(objective.gains(plan.true))
+    terms = (gains * sizes).sum(axis=1) + objective.curve(best) + objective.curve(chosen)
+    has_cones = defines(plan.problem, "formulation") and true_constraints(plan).formulation.cones
+    if objective.quadratic is None and not has_cones:
+        return 1e-8 * terms
+    return 1e-6 * (terms + gains.max(axis=1) * sizes.max(axis=1))
+
+
+def _exact(given: Named) -> dict[str, Any]:
+    """With tensors as float64 arrays, so that the decisions come in that precision."""
+    return {name: to_array(name, v) if isinstance(v, Tensor) else v for name, v in given.items()}
 
 
 def _require(holds: np.ndarray, cause: str) -> None:

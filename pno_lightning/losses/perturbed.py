@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import require_positive
-from pno_lightning.losses.inputs import matched, optimum, solve_each, with_gradient
+from pno_lightning.losses.inputs import Posed, with_gradient
 from pno_lightning.oracles import Oracle
 
 
@@ -30,17 +30,24 @@ def perturbed_optimizer(
         sigma: The deviation σ of the Gaussian noise.
         draws: Perturbations for each sample.
         multiplicative: Use `predicted · exp(σ·Z − σ²/2)`, which keeps signs (Dalle et al.).
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> perturbed_optimizer([[9, 1]], [[2, 4]], oracle, sigma=0.01).tolist()
+        [-2.0]
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
+    posed = Posed(predicted, true, oracle, known)
+    predicted = posed.predicted
     centre = predicted.detach()
     noisy, noise = _perturb(centre, sigma, draws, multiplicative)
-    losses = -oracle.utility(true, solve_each(oracle, noisy, known))
+    losses = -posed.utility(posed.true, posed.decide_each(noisy))
     mean = losses.mean(dim=0)
     advantages = (losses - mean) / (draws - 1) if draws > 1 else losses
     gradient = (advantages[..., None] * noise).sum(dim=0) / sigma
     if multiplicative:
         gradient = torch.where(centre == 0, 0.0, gradient / centre)
-    return with_gradient(mean, predicted, gradient, known.get("mask"))
+    return with_gradient(mean, predicted, gradient, posed.mask)
 
 
 def fenchel_young(
@@ -57,11 +64,17 @@ def fenchel_young(
 
     It is `E[max (predicted + σ·Z)·x] − predicted·x(true)` when maximising. The arguments are those
     of `spo_plus` and `perturbed_optimizer`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> fenchel_young([[9, 1]], [[2, 4]], oracle, sigma=0.01).round().tolist()
+        [8.0]
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    noisy = _perturb(predicted, sigma, draws, multiplicative)[0]
-    smoothed = oracle.utility(noisy, solve_each(oracle, noisy, known)).mean(dim=0)
-    return smoothed - oracle.utility(predicted, optimum(oracle, true, solution, known))
+    posed = Posed(predicted, true, oracle, known)
+    noisy = _perturb(posed.predicted, sigma, draws, multiplicative)[0]
+    smoothed = posed.utility(noisy, posed.decide_each(noisy)).mean(dim=0)
+    return smoothed - posed.utility(posed.predicted, posed.optimum(solution))
 
 
 def imle(
@@ -81,15 +94,20 @@ def imle(
         sigma: The noise's scale.
         draws: Perturbations for each sample.
         kappa: The noise is that of one term in a sum of this many that is Gumbel-distributed.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> imle([[9, 1]], [[2, 4]], oracle, sigma=0.01).tolist()
+        [-2.0]
     """
     require_positive(step=step, sigma=sigma, draws=draws, kappa=kappa)
-    predicted, true = matched(oracle, predicted=predicted, true=true)
+    posed = Posed(predicted, true, oracle, known)
+    predicted = posed.predicted
     table = _sum_of_gamma(kappa, predicted.dtype, predicted.device)
     drawn = torch.randint(len(table), [draws * predicted.numel()], device=table.device)
     noise = table.index_select(0, drawn).view(draws, *predicted.shape)
-    return _interpolated(
-        predicted, predicted.detach().add(noise, alpha=sigma), true, oracle, step, known
-    )
+    return _interpolated(posed, predicted.detach().add(noise, alpha=sigma), step)
 
 
 def blackbox(
@@ -107,19 +125,16 @@ def blackbox(
         [[-0.5, 0.5]]
     """
     require_positive(step=step)
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    return _interpolated(predicted, predicted.detach()[None], true, oracle, step, known)
+    posed = Posed(predicted, true, oracle, known)
+    return _interpolated(posed, posed.predicted.detach()[None], step)
 
 
-def _interpolated(
-    predicted: Tensor, starts: Tensor, true: Tensor, oracle: Oracle, step: float, known: Any
-) -> Tensor:
-    solved = solve_each(oracle, torch.cat([starts, starts.add(true, alpha=step)]), known)
-    if len(starts) > 1:
-        solved = solved.unflatten(0, (2, -1)).mean(dim=1)
-    here, there = solved.unbind()
-    gradient = oracle.problem.item_decisions(here - there) * (oracle.problem.sign / step)
-    return with_gradient(-oracle.utility(true, here), predicted, gradient)
+def _interpolated(posed: Posed, starts: Tensor, step: float) -> Tensor:
+    targets = posed.utility.blend(starts, posed.true, step)[0]
+    here, there = posed.decide_each(torch.cat([starts, targets])).chunk(2)
+    change = (here - there).mean(dim=0) if len(starts) > 1 else here[0] - there[0]
+    gradient = posed.utility.exposure(change) / step
+    return with_gradient(-posed.utility.mean(posed.true, here), posed.predicted, gradient)
 
 
 def _perturb(

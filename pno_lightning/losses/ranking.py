@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_positive
-from pno_lightning.losses.inputs import matched, optimum
+from pno_lightning.losses.inputs import Posed
 from pno_lightning.oracles import Oracle, SolutionPool
+from pno_lightning.oracles.utility import products
 
 
 def contrastive(
@@ -27,24 +28,40 @@ def contrastive(
 
     It is the mean of `predicted·(x − x(true))` over the pool when maximising, or with `hardest`
     the largest, which is their MAP loss.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> contrastive([[3, 1]], [[2, 4]], oracle, pool=torch.eye(2)).tolist()
+        [1.0]
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    rivals = _rivals(oracle, predicted, pool, known)
+    posed = Posed(predicted, true, oracle, known)
+    rivals = _rivals(posed, pool)
+    predicted, utility, best = posed.predicted, posed.utility, posed.optimum(solution)
     if hardest:
-        choice = _utilities(oracle, predicted.detach(), rivals).argmax(dim=1)
+        choice = utility.of_each(predicted.detach(), rivals).argmax(dim=1)
         rival = rivals[choice] if rivals.dim() == 2 else rivals[torch.arange(len(choice)), choice]
-    else:
+    elif utility.objective.quadratic is None:
         rival = rivals.mean(dim=-2)
-    return oracle.utility(predicted, rival - optimum(oracle, true, solution, known))
+    else:
+        return utility.of_each(predicted, rivals).mean(dim=1) - utility(predicted, best)
+    return utility.advantage(predicted, rival, best)
 
 
 def pointwise_ranking(
     predicted: Tensor, true: Tensor, oracle: Oracle, pool: SolutionPool | Tensor, **known: Any
 ) -> Tensor:
-    """The mean squared error of the pool's predicted objectives (Mandi et al.)."""
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    rivals = oracle.problem.item_decisions(_rivals(oracle, predicted, pool, known))
-    return _products(predicted - true, rivals).square().mean(dim=1)
+    """The mean squared error of the pool's predicted objectives (Mandi et al.).
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> pointwise_ranking([[3, 1]], [[2, 4]], oracle, pool=torch.eye(2)).tolist()
+        [5.0]
+    """
+    posed = Posed(predicted, true, oracle, known)
+    rivals = posed.utility.exposure(_rivals(posed, pool))
+    return products((posed.predicted - posed.true).to(rivals), rivals).square().mean(dim=1)
 
 
 def pairwise_ranking(
@@ -55,11 +72,18 @@ def pairwise_ranking(
     margin: float = 0.0,
     **known: Any,
 ) -> Tensor:
-    """The mean hinge loss of ranking the pool's truly best decision `margin` above each other."""
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    rivals = _rivals(oracle, predicted, pool, known)
-    seeming = _utilities(oracle, predicted, rivals)
-    best = _utilities(oracle, true, rivals).argmax(dim=1, keepdim=True)
+    """The mean hinge loss of ranking the pool's truly best decision `margin` above each other.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> pairwise_ranking([[3, 1]], [[2, 4]], oracle, pool=torch.eye(2)).tolist()
+        [2.0]
+    """
+    posed = Posed(predicted, true, oracle, known)
+    rivals = _rivals(posed, pool)
+    seeming = posed.utility.of_each(posed.predicted, rivals)
+    best = posed.utility.of_each(posed.true.to(rivals), rivals).argmax(dim=1, keepdim=True)
     hinges = (seeming - (seeming.gather(1, best) - margin)).relu().sum(dim=1)
     return (hinges - margin) / max(seeming.shape[1] - 1, 1)  # less the best one's own hinge
 
@@ -72,18 +96,29 @@ def listwise_ranking(
     temperature: float = 1.0,
     **known: Any,
 ) -> Tensor:
-    """The cross-entropy between softmaxes of the pool's true and predicted objectives."""
+    """The cross-entropy between softmaxes of the pool's true and predicted objectives.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> round(listwise_ranking([[0, 0]], [[2, 4]], oracle, pool=torch.eye(2)).item(), 3)
+        0.693
+    """
     require_positive(temperature=temperature)
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    rivals = _rivals(oracle, predicted, pool, known)
-    seeming, real = (_utilities(oracle, v, rivals, temperature) for v in (predicted, true))
+    posed = Posed(predicted, true, oracle, known)
+    rivals = _rivals(posed, pool)
+    seeming, real = (
+        posed.utility.of_each(v.to(rivals), rivals) / temperature
+        for v in (posed.predicted, posed.true)
+    )
     return torch.nn.functional.cross_entropy(seeming, real.softmax(dim=1), reduction="none")
 
 
-def _rivals(oracle: Oracle, predicted: Tensor, pool: SolutionPool | Tensor, known: Any) -> Tensor:
+def _rivals(posed: Posed, pool: SolutionPool | Tensor) -> Tensor:
+    oracle, predicted = posed.oracle, posed.predicted
     if isinstance(pool, SolutionPool):
-        pool.refuse_varying(known)
-        pool.grow(lambda: oracle.solve(predicted))
+        pool.refuse_varying(posed.known)
+        pool.grow(lambda: posed.decide(predicted))
         return pool.decisions.to(predicted)
     rivals, width = torch.as_tensor(pool).to(predicted), oracle.variables or predicted.shape[1]
     if rivals.shape[:-2] not in ((), predicted.shape[:1]) or rivals.shape[-1:] != (width,):
@@ -93,13 +128,3 @@ def _rivals(oracle: Oracle, predicted: Tensor, pool: SolutionPool | Tensor, know
     if rivals.dim() < 2 or not rivals.shape[-2]:
         raise InputError("pool must hold at least one decision, as a row.")
     return rivals
-
-
-def _utilities(oracle: Oracle, values: Tensor, rivals: Tensor, unit: float = 1.0) -> Tensor:
-    gains, scale = oracle.problem.coefficients(values), oracle.problem.sign / unit
-    return _products(gains if scale == 1 else gains * scale, rivals)
-
-
-def _products(values: Tensor, rivals: Tensor) -> Tensor:
-    rivals = rivals.to(values.dtype)
-    return values @ rivals.T if rivals.dim() == 2 else (rivals @ values[..., None])[..., 0]

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import require_choice, require_positive
-from pno_lightning.losses.inputs import matched, optimum, solve_each, with_gradient
+from pno_lightning.losses.inputs import Posed, with_gradient
 from pno_lightning.oracles import Oracle
-from pno_lightning.oracles.inputs import as_mask
 
 Projection = Literal["norm", "mean", "both", "none"]
 
@@ -32,7 +31,8 @@ def spo_plus(
         oracle: Solves the problem.
         solution: Optimal decisions for `true`, which saves solving for them again.
         relaxed: Use the linear relaxation throughout, for `solution` too.
-        known: `mask`, and any other parameter of the problem by name.
+        known: `mask`, and any other parameter of the problem: by keyword, or all in one mapping
+            as `known=`, which suits a parameter that is named like an argument here.
 
     Example:
         >>> import pno_lightning as pno
@@ -40,11 +40,14 @@ def spo_plus(
         >>> spo_plus([[1, 2, 3]], [[3, 2, 1]], oracle).tolist()
         [6.0]
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    solve = oracle.solve_relaxed if relaxed else oracle.solve
-    best = solve(true, **known) if solution is None else optimum(oracle, true, solution, known)
-    shifted = 2 * predicted - true
-    return oracle.utility(shifted, solve(shifted, **known) - best)
+    posed = Posed(predicted, true, oracle, known)
+    shifted = 2 * posed.predicted - posed.true
+    if not relaxed:
+        return posed.utility.advantage(shifted, posed.decide(shifted), posed.optimum(solution))
+    if solution is None:
+        solution = oracle.relaxed(oracle.named(posed.names, posed.true), posed.known, False)
+    rival = oracle.relaxed(oracle.named(posed.names, shifted), posed.known, True)
+    return posed.utility.advantage(shifted, rival, posed.optimum(solution))
 
 
 def qptl(predicted: Tensor, true: Tensor, oracle: Oracle, gamma: float, **known: Any) -> Tensor:
@@ -60,8 +63,9 @@ def qptl(predicted: Tensor, true: Tensor, oracle: Oracle, gamma: float, **known:
         >>> qptl([[2, 1]], [[4, 0]], oracle, gamma=1.0).round(decimals=6).tolist()
         [-3.0]
     """
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    return -oracle.utility(true, oracle.solve_regularized(predicted, gamma, **known))
+    posed = Posed(predicted, true, oracle, known)
+    points = oracle.solve_regularized(posed.predicted, gamma, known=posed.known)
+    return -posed.utility(posed.true, points)
 
 
 def perturbation_gradient(
@@ -75,13 +79,22 @@ def perturbation_gradient(
     """The perturbation gradient loss of Huang and Gupta, which tends to minus the true value.
 
     With `V` the optimal value and h = `step`, it is `(V(predicted − h·true) − V(predicted)) / h`
-    when maximising, or the `central` difference.
+    when maximising, or the `central` difference. The other arguments are those of `spo_plus`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> perturbation_gradient([[3, 1]], [[2, 4]], oracle, step=0.5).tolist()
+        [-2.0]
     """
     require_positive(step=step)
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    ahead = predicted.add(true, alpha=step) if central else predicted
-    ends = torch.stack([predicted.sub(true, alpha=step), ahead])
-    low, high = oracle.utility(ends, solve_each(oracle, ends, known)).unbind()
+    posed = Posed(predicted, true, oracle, known)
+    behind, low_factor = posed.utility.blend(posed.predicted, posed.true, -step)
+    ahead, high_factor = posed.utility.blend(posed.predicted, posed.true, step * central)
+    ends = torch.stack([behind, ahead])
+    low, high = posed.utility(ends, posed.decide_each(ends)).unbind()
+    if posed.utility.has_rest:
+        low, high = low * low_factor, high * high_factor
     return (low - high) / (step * (1 + central))
 
 
@@ -92,12 +105,21 @@ def identity(
 
     The gradient is that of `−true·P(predicted)`, where P divides by the `norm`, subtracts the
     `mean`, does `both` or `none`. The decision is made on `predicted` itself, since in most
-    problems a shift would change it.
+    problems a shift would change it. The other arguments are those of `spo_plus`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
+        >>> identity([[3, 1]], [[2, 4]], oracle).tolist()
+        [-2.0]
     """
     require_choice("projection", projection, get_args(Projection))
-    predicted, true = matched(oracle, predicted=predicted, true=true)
-    value = -oracle.utility(true, oracle.solve(predicted, **known))
-    pair, mask = torch.stack([predicted.detach(), -true]), as_mask(known.get("mask"), true)
+    posed = Posed(predicted, true, oracle, known)
+    predicted, true, utility = posed.predicted, posed.true, posed.utility
+    decisions = posed.decide(predicted)
+    value = -utility(true, decisions)
+    wanted = true if utility.is_plain else utility.exposure(utility.marginal_gains(true, decisions))
+    pair, mask = torch.stack([predicted.detach(), -wanted]), posed.mask
     real = torch.ones_like(true[:1]) if mask is None else mask
     if projection in ("mean", "both"):
         pair = pair - (pair * real).sum(2, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)

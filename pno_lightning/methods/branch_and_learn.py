@@ -166,7 +166,7 @@ class BranchAndLearn(DirectMethod):
         if not isinstance(problem, MaxFlow):
             pieces = constant_pieces(line, self._finders[name](line), loss)
             return pieces._replace(sample=first + pieces.sample)
-        table = self.oracle.spread(
+        table = self.oracle.run_shared(
             "pieces", partial(flows.value_table, problem, line, self.corrects), len(line.base)
         )
         sample, start, (a, b, c, d) = first + table[:, 0].astype(int), table[:, 1], table[:, 2:].T

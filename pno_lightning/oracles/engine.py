@@ -13,6 +13,7 @@ from pno_lightning.oracles.backends import BackEnd, native
 from pno_lightning.oracles.backends.choices import SOLVERS, GeneralSolver, Native, OwnAlgorithm
 from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems import Problem
+from pno_lightning.problems.base import defines
 
 # `solver` is `auto` without the native methods for any formulation.
 Backend = Literal["auto", "native", "solver", "gurobi", "highs"]
@@ -27,9 +28,9 @@ class Engine:
     def __init__(self, problem: Problem, backend: Backend, time_limit: float | None) -> None:
         self.problem, self.backend, self.seconds = problem, backend, time_limit or math.inf
         self.chooses = backend in ("auto", "solver")
-        self.native = backend not in SOLVERS and problem.has_kernel
+        self.native = backend not in SOLVERS and defines(problem, "solve")
         self.back_ends: list[BackEnd] = [OwnAlgorithm(problem)] if self.native else []
-        if not problem.has_formulation:
+        if not defines(problem, "formulation"):
             return
         if backend in ("auto", "native"):
             limits = native.BESIDE_A_SOLVER if backend == "auto" else native.ALONE

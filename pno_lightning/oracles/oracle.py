@@ -1,39 +1,63 @@
-"""The oracle: a batch of objective coefficients in, a batch of optimal decisions out."""
+"""The oracle: a batch of parameters in, a batch of optimal decisions out."""
 
-import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from pno_lightning.errors import (
+    InfeasibleError,
     InputError,
     NotApplicableError,
+    SolverError,
+    UnboundedError,
     renumbering,
     require_choice,
     require_positive,
 )
 from pno_lightning.oracles.engine import Backend, Engine
-from pno_lightning.oracles.inputs import Constraints, as_batch, as_mask
-from pno_lightning.oracles.regularized.hull import nearest_point
-from pno_lightning.oracles.regularized.projection import project_backward
+from pno_lightning.oracles.inputs import (
+    Constraints,
+    Named,
+    Reader,
+    as_batch,
+    as_flat_batch,
+    as_mask,
+    like,
+    to_numpy,
+)
+from pno_lightning.oracles.ranging import Movable, decide_in_range
+from pno_lightning.oracles.smoothing import regularized
 from pno_lightning.oracles.threads import Spreader
-from pno_lightning.problems.base import Parameters, Problem, to_array
+from pno_lightning.oracles.utility import Utility
+from pno_lightning.problems import abilities
+from pno_lightning.problems.base import Problem, defines, positional_name
+from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.parameters import Parameters, to_array
 
 
 class Oracle:
-    """Solves batches of one problem exactly.
+    """Solves batches of one problem exactly, and checks every decision against it.
 
     Args:
         problem: What to solve.
-        backend: `auto` takes the problem's own algorithm, else Gurobi, else HiGHS where Gurobi's
-            licence is absent or too small. A back end asked for by name is never swapped.
+        backend: `auto` takes the problem's own algorithm, else our native methods for a small
+            model, else Gurobi, else HiGHS where Gurobi's licence is absent or too small. `solver`
+            leaves out the second of those. `native`, `gurobi` and `highs` are never swapped.
         threads: The most threads to solve on; by default torch's number.
-        time_limit: Seconds for each solve on Gurobi or HiGHS. One that reaches it is an error.
+        time_limit: Seconds for each solve. One that reaches it is an error.
+        predicts: The parameters that a model predicts. A positional argument then holds their
+            predictions, side by side, and `solve` treats it as `decide` does.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = Oracle(pno.Knapsack(weights=[1, 1, 1]))
+        >>> oracle.solve([[3, 2, 1], [1, 5, 9]], capacity=[1, 2]).tolist()
+        [[1.0, 0.0, 0.0], [0.0, 1.0, 1.0]]
     """
 
     def __init__(
@@ -42,234 +66,311 @@ class Oracle:
         backend: Backend = "auto",
         threads: int | None = None,
         time_limit: float | None = None,
+        predicts: Sequence[str] = (),
     ) -> None:
         require_choice("backend", backend, get_args(Backend))
         require_positive(threads=threads, time_limit=time_limit)
         if not isinstance(problem, Problem):
             raise InputError(f"an oracle needs a Problem, such as Knapsack(...), not {problem!r}.")
-        if problem.lacks:
-            raise InputError(f"{type(problem).__name__} needs {problem.lacks}.")
-        if not problem.has_formulation and (backend in ("gurobi", "highs") or time_limit):
+        kind = type(problem).__name__
+        if missing := abilities.awaited(problem):
+            raise InputError(f"{kind} needs {missing}.")
+        if not defines(problem, "formulation") and (backend in ("gurobi", "highs") or time_limit):
             raise InputError(
-                f"{type(problem).__name__} has no formulation() for a solver to take, or to limit "
-                "in time. Leave backend and time_limit out."
+                f"{kind} has no formulation() for a solver to take, or to limit in time. "
+                "Leave backend and time_limit out."
             )
-        if backend == "native" and not problem.has_kernel:
-            raise InputError(
-                f"{type(problem).__name__} has no algorithm of its own. "
-                "Use the 'auto', 'gurobi' or 'highs' back end."
-            )
-        self.problem, self.backend = problem, backend
+        for name in predicts:
+            require_choice(f"{kind} parameter", name, problem.parameters)
+        self.problem, self.backend, self.predicts = problem, backend, tuple(predicts)
         self.seconds = 0.0  # spent solving, in total
+        self.reader = Reader(problem)
+        self._time_limit = time_limit
         self._engine = Engine(problem, backend, time_limit)
-        self._spreader = Spreader(threads if problem.threadsafe else 1)
-        self._fixed: dict[int, Constraints] = {}
+        self._spreader = Spreader(threads if abilities.is_threadsafe(problem) else 1)
+        self._tightens = problem if isinstance(problem, abilities.Tightens) else None
+        on_device = isinstance(problem, abilities.StaysOnDevice) and backend not in ("gurobi", "highs")
+        self._on_device: Any = problem if on_device else None
 
-    def solve(self, values: Any = None, mask: Any = None, **parameters: Any) -> Tensor:
-        """An optimal decision for each row of `values`, on its device and without gradient.
+    def solve(self, values: Any = None, /, mask: Any = None, **parameters: Any) -> Tensor:
+        """An optimal decision for each sample, on the values' device and without gradient.
+
+        An infeasible or unbounded sample is an error that names it.
 
         Args:
-            values: Objective coefficients, `[B, n]`; for a flow, the capacities.
-            mask: `[B, n]`; a variable marked False is absent from its sample, and comes back 0.
+            values: The one parameter that is neither fixed nor given by name, batch first.
+            mask: `[B, n]`; an item marked False is absent from its sample, and comes back 0.
             parameters: Any other parameter of the problem by name, batch first.
         """
-        start = time.perf_counter()
-        objective = self._objective(values, parameters).detach()
-        gains, mask = self._gains(objective), as_mask(mask, objective)
-        decisions = None
-        if self._engine.native and not parameters and not gains.is_cpu:
-            decisions = self.problem.solve_on_device(gains, mask)
-        if decisions is None:
-            constraints = self._constraints(objective, mask, parameters)
-            decisions = _like(self._solve(_to_numpy(gains), None, constraints), objective)
-        else:
-            self._engine.announce("native")
-        self.seconds += time.perf_counter() - start
-        return decisions
+        named, known = self._split(values, mask, parameters)
+        return self.decide(named, known) if named and self.predicts else self.optimum(named, known)
 
-    def solve_relaxed(self, values: Any, mask: Any = None, **parameters: Any) -> Tensor:
+    def optimum(self, true: Named, known: Named) -> Tensor:
+        """`solve`, with the parameters in two mappings."""
+        return self._answer(true, known, ())
+
+    def decide(self, predicted: Named, known: Named) -> Tensor:
+        """The decisions for predictions, which never stop a run.
+
+        A prediction is first clipped to its parameter's range. If it then makes the model
+        infeasible, the constraints that it sets are loosened by the least total that helps. If it
+        makes the model unbounded, the objective is moved by the least total that bounds it.
+        """
+        return self._answer(self.clipped(predicted), known, tuple(predicted))
+
+    def solve_relaxed(self, values: Any = None, /, mask: Any = None, **parameters: Any) -> Tensor:
         """`solve`, where no variable needs to be a whole number."""
-        self.require_objective("solve_relaxed")
-        if not self.problem.has_formulation:
+        named, known = self._split(values, mask, parameters)
+        return self.relaxed(named, known, bool(self.predicts))
+
+    def relaxed(self, values: Named, known: Named, predicted: bool) -> Tensor:
+        """`optimum`, or for `predicted` values `decide`, on the relaxation."""
+        if not defines(self.problem, "formulation"):
             raise NotApplicableError(f"{type(self.problem).__name__} has no formulation to relax.")
-        others = dict(parameters)
-        objective = self._objective(values, others).detach()
-        constraints = self._constraints(objective, as_mask(mask, objective), others)
-        if not len(objective) or constraints.formulation.integer_vertices.all():
-            return self.solve(values, mask, **parameters)
-        gains = _to_numpy(self._gains(objective))
+        values = self.clipped(values) if predicted else values
+        gains, constraints, priced, model = self.reader.read({**values, **known})
+        if not len(gains) or constraints.formulation.integer_vertices.all():
+            return self.decide(values, known) if predicted else self.optimum(values, known)
 
         def job(part: slice) -> np.ndarray:
             return self._engine.solve_relaxed(gains[part], constraints.select(part))
 
-        return _like(self.spread("relaxed", job, len(gains)), objective)
+        try:
+            return like(self.run_shared("relaxed", job, len(gains)), model)
+        except UnboundedError:
+            if not predicted:
+                raise
+        return like(self._in_range(gains, constraints, priced, tuple(values), relax=True), model)
 
     def solve_regularized(
         self, values: Any, gamma: float, mask: Any = None, **parameters: Any
     ) -> Tensor:
-        """`argmax v·x − γ‖x‖²` over the relaxation, differentiable in `values`.
+        """The optimum over the relaxation under the penalty γ‖x‖², differentiable in `values`.
 
-        For a minimisation it is `argmin v·x + γ‖x‖²`. The other arguments are those of `solve`.
+        For a linear objective that is `argmax v·x − γ‖x‖²`, or `argmin v·x + γ‖x‖²`. The other
+        arguments are those of `solve`.
         """
         require_positive(**{"gamma (γ)": gamma})
-        for name, value in {"gamma": gamma, **parameters}.items():
+        named, known = self._split(values, mask, parameters)
+        for name, value in [("gamma", gamma), *known.items()]:
             if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
                 raise InputError(f"no gradient flows to {name}, only to the objective: detach it.")
-        self.require_objective("solve_regularized")
-        objective = self._objective(values, parameters)
-        gains, mask = self._gains(objective), as_mask(mask, objective)
-        if self._engine.native and not parameters and gains.is_cuda:
-            points = self.problem.regularize_on_device(gains, gamma, mask)
+        utility = Utility(self.reader, tuple(named), known)
+        on_device = self._device_gains(named, known)
+        if on_device and on_device[0].is_cuda:
+            points = self._on_device.regularize_on_device(on_device[0], gamma, on_device[1])
             if points is not None:
                 return points
-        constraints = self._constraints(objective, mask, parameters)
-        if not self.problem.has_formulation:
-            return self._regularize_over_hull(gains, gamma, constraints)
-        return _Regularized.apply(gains, float(gamma), constraints, self).to(objective.dtype)
+        batch = utility.batch("values", values)
+        constraints = self.reader.read({**self.clipped(named), **known}).constraints
 
-    def _regularize_over_hull(self, gains: Tensor, gamma: float, whole: Constraints) -> Tensor:
-        start, points = time.perf_counter(), []
-        for sample, row in enumerate(_to_numpy(gains)):
-            with renumbering([sample]):
-                own = whole.select(slice(sample, sample + 1))
-                found = nearest_point(row, gamma, lambda g, c=own: self._solve(g[None], None, c)[0])  # type: ignore[misc]
-            point, face = (_like(array, gains) for array in found)
-            change = (gains[sample] - gains[sample].detach()) / (2 * gamma)
-            points.append(point + face.T @ (face @ change))
-        self.seconds += time.perf_counter() - start
-        return torch.stack(points) if points else gains
+        def solve(gains: np.ndarray, gamma: float | None, own: Constraints) -> np.ndarray:
+            def job(part: slice) -> np.ndarray:
+                return self._engine.solve(gains[part], gamma, own.select(part))
 
-    def utility(self, values: Tensor, decisions: Tensor) -> Tensor:
-        """Each sample's objective less its constant, signed so that more is better."""
-        total = (self.problem.coefficients(values) * decisions).sum(dim=-1)
-        return total if self.problem.sign > 0 else -total
+            return self.run_shared((gains.shape[1], gamma is None, "smooth"), job, len(gains))
 
-    def is_feasible(self, decisions: Any, mask: Any = None, **parameters: Any) -> Tensor:
+        points = regularized(utility.gains(batch), float(gamma), constraints, solve)
+        return points.to(batch.dtype).to(batch.device)
+
+    def utility(self, values: Tensor, decisions: Tensor, /, **known: Any) -> Tensor:
+        """Each sample's whole objective less its constant, signed so that more is better.
+
+        `known` gives the problem's other parameters, where the objective depends on them.
+        """
+        known = merged(known)
+        return Utility(self.reader, self.positional(known), known)(values, decisions)
+
+    def is_feasible(self, decisions: Any, /, mask: Any = None, **parameters: Any) -> Tensor:
         """Whether each row of `decisions` meets its sample's constraints."""
         batch = as_batch("decisions", decisions, self.variables)
-        items = self.problem.item_decisions(batch)
-        parameters.pop(self.problem.objective, None)
-        constraints, chosen = (
-            self._constraints(items, as_mask(mask, items), parameters),
-            _to_numpy(batch),
-        )
-        if self.problem.has_formulation:
-            fitting = constraints.formulation.admits(chosen)
-        else:
-            fitting = self.problem.fits(chosen, constraints.parameters)
+        given = {"mask": mask} | merged(parameters)
+        for name, own in self.problem.parameters.items():
+            if not own.in_constraints:
+                given[name] = np.zeros((len(batch), own.size or batch.shape[1]))
+        fitting = self.reader.read(given).constraints.admit(to_numpy(batch))
         return torch.from_numpy(fitting).to(batch.device)
 
-    @functools.cached_property
+    @cached_property
     def variables(self) -> int | None:
         """The width of a decision, where the problem fixes it."""
-        size = self.problem.size
-        return size and self.problem.coefficients(np.zeros((1, size))).shape[1]
+        linear = self.problem.objective_function.coefficients
+        return self.problem.size if isinstance(linear, str) else len(linear.base)
 
-    def parameters(self, mask: Any = None, **given: Any) -> tuple[Parameters, np.ndarray]:
-        """Every parameter, checked, arranged and with a row for each sample, and the mask."""
-        objective = self._objective(None, given)
-        constraints = self._constraints(objective, as_mask(mask, objective), given)
-        arrays = constraints.parameters | {self.problem.objective: _to_numpy(objective)}
-        count = len(objective)
-        return {
-            k: v if len(v) == count else v.repeat(count, 0) for k, v in arrays.items()
-        }, constraints.mask
+    def positional(self, known: Named) -> tuple[str, ...]:
+        """The parameters that a positional argument holds, beside the `known` ones."""
+        if self.predicts and known.keys().isdisjoint(self.predicts):
+            return self.predicts
+        name = positional_name(self.problem, known)
+        if name in known:
+            raise InputError(f"{name} is given twice, by position and by name.")
+        return (name,)
 
-    def solve_arranged(self, parameters: Parameters, mask: np.ndarray) -> np.ndarray:
-        """`solve` on what `parameters` returned, or on finite arrays of that form, unchecked."""
-        start = time.perf_counter()
-        others = dict(parameters)
-        gains = self.problem.sign * self.problem.coefficients(others.pop(self.problem.objective))
-        decisions = self._solve(gains, None, Constraints(self.problem, others, mask))
-        self.seconds += time.perf_counter() - start
-        return decisions
+    def named(self, names: tuple[str, ...], values: Any) -> dict[str, Any]:
+        """A positional argument, `[B, n]`, cut into those parameters."""
+        if len(names) == 1:
+            return {names[0]: values}
+        sizes = [self.problem.parameters[name].size or self.problem.size or 0 for name in names]
+        parts = as_batch(" and ".join(names), values, sum(sizes)).split(sizes, dim=1)
+        return dict(zip(names, parts, strict=True))
 
-    def spread(self, kind: str, job: Callable[[slice], np.ndarray], samples: int) -> np.ndarray:
-        """Run other solving work on this oracle's threads and clock."""
-        start = time.perf_counter()
-        result = self._spreader.run(kind, job, samples)
-        self.seconds += time.perf_counter() - start
-        return result
+    def clipped(self, predicted: Named) -> dict[str, Any]:
+        """The predictions, each within the range that its parameter declares."""
+        inside = dict(predicted)
+        for name, values in predicted.items():
+            own = self.problem.parameters.get(name)
+            if own is not None and (own.lower > -np.inf or own.upper < np.inf):
+                values = values if isinstance(values, Tensor) else to_array(name, values)
+                inside[name] = values.clip(own.lower, own.upper)
+        return inside
 
-    def require_objective(self, who: str) -> None:
-        if self.problem.primary:
-            raise InputError(
-                f"{who} needs a predicted objective, but {type(self.problem).__name__} takes "
-                f"{self.problem.primary}, which is a constraint. Use regret or ScoreFunction."
-            )
-
-    def _objective(self, positional: Any, parameters: dict[str, Any]) -> Tensor:
-        """The objective's coefficients. Leaves just the constraints' in `parameters`."""
-        problem, first = self.problem, self.problem.primary or self.problem.objective
-        if positional is not None:
-            if first in parameters:
-                raise InputError(f"{first} is given twice, by position and by name.")
-            parameters[first] = positional
-        given = parameters.pop(problem.objective, None)
-        if given is not None and problem.primary:
-            raise InputError(f"{type(problem).__name__}'s {problem.objective} is fixed.")
-        if given is not None:
-            return as_batch(problem.objective, given, problem.size)
-        if problem.fixed_objective is None or (problem.primary and first not in parameters):
-            raise InputError(f"{type(problem).__name__} needs {first}, as `[B, n]`.")
-        fixed = as_batch(problem.objective, problem.fixed_objective, problem.size)
-        if problem.primary:  # it sets the result's device and precision
-            model = as_batch(first, parameters[first], problem.size)
-            return fixed.to(model).expand(len(model), -1)
-        rows = [len(np.atleast_1d(to_array(name, value))) for name, value in parameters.items()]
-        device = next((v.device for v in parameters.values() if isinstance(v, Tensor)), None)
-        return fixed.to(device).expand(max(rows, default=1), -1)
-
-    def _gains(self, objective: Tensor) -> Tensor:
-        coefficients = self.problem.coefficients(objective)
-        return coefficients if self.problem.sign > 0 else -coefficients
-
-    def _constraints(
-        self, batch: Tensor, mask: Tensor | None, given: dict[str, Any]
-    ) -> Constraints:
-        if given or mask is not None:
-            return Constraints.of(self.problem, batch.shape, mask, given)
-        if batch.shape[1] not in self._fixed:
-            self._fixed = {batch.shape[1]: Constraints.of(self.problem, batch.shape, None, {})}
-        return self._fixed[batch.shape[1]]
-
-    def _solve(
-        self, gains: np.ndarray, gamma: float | None, constraints: Constraints
+    def decide_arranged(
+        self, parameters: Parameters, mask: np.ndarray, predicted: tuple[str, ...]
     ) -> np.ndarray:
-        """The decisions, or with `gamma` the regularised optima."""
+        """`decide` on finite, clipped arrays in the form that the reader gives, unchecked."""
+        declared = self.problem.parameters
+        priced = {name: v for name, v in parameters.items() if not declared[name].in_constraints}
+        others = {name: v for name, v in parameters.items() if name not in priced}
+        gains, samples = self.reader.objective.gains(parameters), len(parameters[predicted[0]])
+        gains = np.ascontiguousarray(gains if len(gains) == samples else gains.repeat(samples, 0))
+        return self._decisions(gains, Constraints(self.problem, others, mask), priced, predicted)
+
+    def solve_formulation(self, gains: np.ndarray, formulation: Formulation) -> np.ndarray:
+        """Maximise over a model that was derived from this problem, on the same back end."""
+        everything = np.ones((1, formulation.variables), bool)
+        constraints = Constraints(self._derived.problem, {}, everything, formulation)
+        return self._checked(self._derived, np.ascontiguousarray(gains), constraints, ())
+
+    def run_shared(
+        self, kind: Hashable, job: Callable[[slice], np.ndarray], samples: int
+    ) -> np.ndarray:
+        """Run `job` on parts of a batch, on this oracle's threads and clock."""
+        start = time.perf_counter()
+        try:
+            return self._spreader.run(kind, job, samples)
+        finally:
+            self.seconds += time.perf_counter() - start
+
+    @cached_property
+    def _derived(self) -> Engine:
+        return Engine(Subproblem(), self.backend, self._time_limit)
+
+    def _split(self, values: Any, mask: Any, parameters: dict[str, Any]) -> tuple[Named, Named]:
+        known = merged(parameters)
+        if values is None and "values" not in self.problem.parameters:
+            values = known.pop("values", None)
+        if mask is not None:
+            known["mask"] = mask
+        return {} if values is None else self.named(self.positional(known), values), known
+
+    def _device_gains(self, values: Named, known: Named) -> tuple[Tensor, Tensor | None] | None:
+        """The gains and the mask, where the problem can solve them without leaving their device."""
+        name = self.problem.objective
+        own = values.get(name) if self._on_device and len(values) == 1 else None
+        if not isinstance(own, Tensor) or own.is_cpu or known.keys() - {"mask"}:
+            return None
+        batch = as_flat_batch(name, own, self.problem.parameters[name].shape)
+        return self.reader.objective.sign * batch, as_mask(known.get("mask"), batch)
+
+    def _answer(self, values: Named, known: Named, predicted: tuple[str, ...]) -> Tensor:
+        if on_device := self._device_gains(values, known):
+            decisions = self._on_device.solve_on_device(on_device[0].detach(), on_device[1])
+            if decisions is not None:
+                return decisions
+        gains, constraints, priced, model = self.reader.read({**values, **known})
+        return like(self._decisions(gains, constraints, priced, predicted), model)
+
+    def _decisions(
+        self,
+        gains: np.ndarray,
+        constraints: Constraints,
+        priced: Parameters,
+        predicted: tuple[str, ...],
+    ) -> np.ndarray:
+        try:
+            return self._checked(self._engine, gains, constraints, predicted)
+        except (InfeasibleError, UnboundedError) as error:
+            constrains = any(self.problem.parameters[name].in_constraints for name in predicted)
+            is_to_blame = constrains or (predicted and isinstance(error, UnboundedError))
+            if not is_to_blame or not defines(self.problem, "formulation"):
+                raise
+        return self._in_range(gains, constraints, priced, predicted)
+
+    def _checked(
+        self,
+        engine: Engine,
+        gains: np.ndarray,
+        constraints: Constraints,
+        predicted: tuple[str, ...],
+    ) -> np.ndarray:
         if not len(gains):
             return gains.copy()
-        return self._spreader.run(
-            (gains.shape[1], gamma is None),
-            lambda part: self._engine.solve(gains[part], gamma, constraints.select(part)),
-            len(gains),
+
+        def job(part: slice) -> np.ndarray:
+            own = constraints.select(part)
+            decisions = engine.solve(gains[part], None, own)
+            if self._tightens and engine is self._engine:
+                given = gains[part], own.mask, own.parameters, bool(predicted)
+                decisions = self._tightens.tighten(decisions, *given)
+            if not (fitting := own.admit(decisions)).all():
+                raise SolverError(
+                    int(fitting.argmin()),
+                    "the decision that was found breaks a constraint. Check that the problem's "
+                    "solve(), fits() and formulation() agree, or rescale its numbers.",
+                )
+            return decisions
+
+        return self.run_shared((gains.shape[1], engine is self._engine), job, len(gains))
+
+    def _in_range(
+        self,
+        gains: np.ndarray,
+        constraints: Constraints,
+        priced: Parameters,
+        predicted: tuple[str, ...],
+        relax: bool = False,
+    ) -> np.ndarray:
+        """The slow way, a sample at a time, where some prediction is out of range."""
+        parameters = constraints.parameters | priced
+        generator = np.random.default_rng(0)  # uneven steps, so that none cancel in a row
+        moved = parameters | {
+            name: (v := parameters[name]) + (1 + np.abs(v)) * generator.uniform(1, 2, v.shape[1:])
+            for name in predicted
+        }
+        objective = self.reader.objective
+        movable_gains = objective.gains(moved) != objective.gains(parameters)
+        others = Constraints(
+            self.problem, {n: moved[n] for n in constraints.parameters}, constraints.mask
         )
+        decisions = np.empty_like(gains)
+        for sample in range(len(gains)):
+            own = slice(sample, sample + 1)
+            one, other = (each.formulation.select(own) for each in (constraints, others))
+            movable = Movable.between(one, other, movable_gains[sample % len(movable_gains)])
+            with renumbering([sample]):
+                if not relax:
+                    try:  # the usual way where it works, so that the batch changes no decision
+                        alone = constraints.select(own)
+                        decisions[own] = self._checked(self._engine, gains[own], alone, predicted)
+                        continue
+                    except (InfeasibleError, UnboundedError):
+                        pass
+                one = one.relaxed if relax else one
+                decisions[own] = decide_in_range(gains[own], one, movable, self.solve_formulation)
+        return decisions
 
 
-class _Regularized(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, gains: Tensor, gamma: float, constraints: Constraints, oracle: Oracle
-    ) -> Tensor:
-        start = time.perf_counter()
-        # The face is read from the float64 optimum, whatever precision the caller gets.
-        ctx.points = oracle._solve(_to_numpy(gains), gamma, constraints)
-        ctx.gamma, ctx.constraints, ctx.oracle = gamma, constraints, oracle
-        oracle.seconds += time.perf_counter() - start
-        return _like(ctx.points.copy(), gains)
+class Subproblem(Problem):
+    """Stands for the models that are derived from a problem, which bring their own formulation."""
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        start = time.perf_counter()
-        on_face = project_backward(ctx.points, _to_numpy(upstream), ctx.constraints.formulation)
-        ctx.oracle.seconds += time.perf_counter() - start
-        return _like(on_face / (2 * ctx.gamma), upstream), None, None, None
+    def formulation(self, size: int, parameters: Parameters) -> Formulation:
+        raise NotImplementedError
 
 
-def _to_numpy(batch: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(batch.numpy(force=True), dtype=float)
-
-
-def _like(array: np.ndarray, model: Tensor) -> Tensor:
-    return torch.from_numpy(array).to(model.device, model.dtype)
+def merged(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Parameters by keyword, together with those in a mapping under `known`."""
+    if "known" in keywords:
+        keywords = {**(keywords.pop("known") or {}), **keywords}
+    if "mask" in keywords and keywords["mask"] is None:
+        del keywords["mask"]
+    return keywords

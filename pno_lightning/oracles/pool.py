@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_positive
-from pno_lightning.oracles.inputs import as_batch
+from pno_lightning.oracles.inputs import Named, as_batch
 from pno_lightning.oracles.oracle import Oracle
+from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems import Problem
 from pno_lightning.ranks import ALONE
 
@@ -21,6 +22,10 @@ class SolutionPool:
     Args:
         decisions: The first ones, `[P, n]`; usually the training samples' optima.
         capacity: The most that it holds.
+
+    Example:
+        >>> len(SolutionPool([[1, 0], [0, 1], [1, 0]]).decisions)
+        2
     """
 
     ranks = ALONE  # the processes that keep one pool between them
@@ -82,7 +87,7 @@ class SolutionPool:
         self.added = state["added"] if len(state["rows"]) == self.capacity else len(rows)
 
     @staticmethod
-    def refuse_varying(known: dict[str, Any]) -> None:
+    def refuse_varying(known: Named) -> None:
         if known:
             raise InputError(
                 f"a pool serves one feasible set, but {' and '.join(known)} may differ by sample."
@@ -96,6 +101,14 @@ class CachingOracle(Oracle):
         problem: What to solve.
         pool: It takes in all that is solved. Without one, every call is solved.
         solve_ratio: The share of the calls to solve, evenly spaced (Mulamba et al.).
+        settings: Those of `Oracle`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pool = SolutionPool([[1, 0, 0], [0, 1, 0]])
+        >>> oracle = CachingOracle(pno.Knapsack(capacity=1), pool, solve_ratio=0)
+        >>> oracle.solve([[1, 2, 3]]).tolist()
+        [[0.0, 1.0, 0.0]]
     """
 
     def __init__(
@@ -104,19 +117,25 @@ class CachingOracle(Oracle):
         super().__init__(problem, **settings)
         self.pool, self.solve_ratio, self.calls = pool, checked_ratio(solve_ratio), 0
 
-    def solve(self, values: Any = None, mask: Any = None, **parameters: Any) -> Tensor:
-        solve = super().solve
+    def solve(self, values: Any = None, /, mask: Any = None, **parameters: Any) -> Tensor:
+        if self.pool is None or values is None:
+            return super().solve(values, mask, **parameters)
+        return self.decide(*self._split(values, mask, parameters))
+
+    def decide(self, predicted: Named, known: Named) -> Tensor:
+        decide = super().decide
         if self.pool is None:
-            return solve(values, mask, **parameters)
-        self.pool.refuse_varying(parameters if mask is None else {"mask": mask})
+            return decide(predicted, known)
+        self.pool.refuse_varying(known)
         self.calls += 1
-        if math.ceil(self.calls * self.solve_ratio) > math.ceil(
-            (self.calls - 1) * self.solve_ratio
-        ):
-            return self.pool.grow(lambda: solve(values))
-        gains = self._gains(self._objective(values, {}).detach())
-        held = self.pool.decisions.to(gains)
-        return held[(gains @ held.T).argmax(dim=1)]
+        due, before = (math.ceil(n * self.solve_ratio) for n in (self.calls, self.calls - 1))
+        if due > before:
+            return self.pool.grow(lambda: decide(predicted, known))
+        utility = Utility(self.reader, tuple(predicted), known)
+        parts = list(predicted.values())
+        values = utility.batch("values", parts[0] if len(parts) == 1 else torch.cat(parts, dim=1))
+        held = self.pool.decisions.to(values)
+        return held[utility.of_each(values.detach(), held).argmax(dim=1)]
 
 
 def checked_ratio(solve_ratio: float) -> float:

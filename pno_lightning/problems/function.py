@@ -1,5 +1,6 @@
-"""Your own problem, from a function that solves one instance, or from a PyEPO model."""
+"""Your own problem, from a function that solves one instance."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -13,15 +14,20 @@ from pno_lightning.errors import (
     require_choice,
     require_positive,
 )
-from pno_lightning.problems.base import Parameters, Problem, to_array
-from pno_lightning.problems.linear import LinearProblem
+from pno_lightning.problems.base import Problem
+from pno_lightning.problems.parameters import Parameter, Parameters, item_parameter, to_array
 from pno_lightning.spec import vouch_for
+
+PROBED_SAMPLES = 12
+PROBING_SCALES = (256.0, 0.25)
 
 
 class FunctionProblem(Problem):
     """`solve(values, **parameters)` gives one sample's optimal decision, or None if there is none.
 
-    It gets NumPy arrays, on one thread, and must be exact for negative values too.
+    It gets NumPy arrays, on one thread, and must be exact for negative values too. Its objective
+    must be `values·decision` and nothing more, since that is all that can be scored. Its first
+    samples are solved again at other scales, which shows up a further term.
 
     Args:
         solve: The function.
@@ -30,6 +36,12 @@ class FunctionProblem(Problem):
             only their real items.
         per_item: Its keywords that take a number for each item.
         per_sample: Its keywords that belong to a whole sample.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> cheapest = FunctionProblem(lambda costs: costs == costs.min(), sense="min")
+        >>> pno.Oracle(cheapest).solve([[4, 1, 2]]).tolist()
+        [[0.0, 1.0, 0.0]]
     """
 
     threadsafe = False
@@ -48,25 +60,49 @@ class FunctionProblem(Problem):
             raise InputError(f"solve must be a function, not {solve!r}.")
         if isinstance(per_item, str) or isinstance(per_sample, str):
             raise InputError("per_item and per_sample are lists of names.")
-        super().__init__(size, **dict.fromkeys([*per_item, *per_sample]))
-        self.function, self.sense, self.per_item = solve, sense, tuple(per_item)
-        self.may_omit_items = size is None
+        self.size, self.function, self.sense = size, solve, sense
+        self._per_item, self._probed = tuple(per_item), 0
+        self._declare(
+            {"values": item_parameter(size, in_constraints=False, may_omit=size is None)}
+            | {name: item_parameter(size, may_omit=size is None) for name in per_item}
+            | {name: Parameter() for name in per_sample}
+        )
         vouch_for(solve)
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
-        if not (self.may_omit_items or mask.all()):
+        if not (self.size is None or mask.all()):
             raise InputError("a function with a fixed size can't be told of a mask.")
         decisions = np.zeros_like(gains)
-        for sample, values in enumerate(self.sign * gains):
+        for sample, values in enumerate(self.objective_function.sign * gains):
             real = mask[sample % len(mask)]
-            own = {name: array[sample % len(array)].copy() for name, array in parameters.items()}
-            own |= {name: own[name][..., real] for name in self.per_item}
+            own = {name: array[sample % len(array)] for name, array in parameters.items()}
+            own |= {name: own[name][..., real] for name in self._per_item}
             decisions[sample, real] = self._solve_one(sample, values[real], own)
+            if self._probed < PROBED_SAMPLES and values[real].any():
+                self._require_linear(sample, values[real], own, decisions[sample, real])
+                self._probed += 1
         return decisions
+
+    def _require_linear(
+        self, sample: int, values: np.ndarray, own: dict[str, Any], decision: np.ndarray
+    ) -> None:
+        """Scaling a linear objective changes no optimum, but shifts the balance with any other."""
+        for scale in PROBING_SCALES:
+            other = self._solve_one(sample, scale * values, own)
+            if abs(values @ (other - decision)) > 1e-3 * np.abs(values) @ np.abs(
+                [other, decision]
+            ).max(axis=0):
+                raise InvalidSampleError(
+                    sample,
+                    f"with the values times {scale:g}, the function's decision has another worth. "
+                    "So its objective has a term beside values·decision, such as a variance or a "
+                    "known cost, which couldn't be scored; or it is not exact. Write the whole "
+                    "model for pno.from_cvxpy or pno.from_gurobi.",
+                )
 
     def _solve_one(self, sample: int, values: np.ndarray, own: dict[str, Any]) -> np.ndarray:
         try:
-            result = self.function(values, **own)
+            result = self.function(values.copy(), **copy.deepcopy(own))
         except Exception as error:
             raise SolverError(sample, f"its solving function raised {error!r}.") from error
         if result is None:
@@ -78,46 +114,4 @@ class FunctionProblem(Problem):
                 f"the function must return {len(values)} finite numbers, one for each value, "
                 f"but gave {decision!r:.80}.",
             )
-        return decision
-
-
-def from_pyepo(model: Any) -> Problem:
-    """A PyEPO `optModel` as a problem.
-
-    A plain linear Gurobi model is copied, and then runs on our back ends. Any other is called.
-    """
-    from pyepo import EPO
-    from pyepo.model.grb import optGrbModel
-    from pyepo.model.opt import optModel
-
-    from pno_lightning.problems.importers.gurobi import obstacles
-
-    if not isinstance(model, optModel):
-        raise InputError(f"expected a PyEPO optModel, not {model!r}.")
-    plain = all(getattr(type(model), n) is getattr(optGrbModel, n) for n in ("setObj", "solve"))
-    if plain and not obstacles(model._model):
-        return LinearProblem.from_gurobi(model._model, model.x)
-    sense: Literal["max", "min"] = "min" if model.modelSense == EPO.MINIMIZE else "max"
-    return FunctionProblem(_PyEPOSolve(model), sense, model.num_cost)
-
-
-class _PyEPOSolve:
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        if getattr(model, "c_pred_index", None) is not None:
-            raise InputError(
-                "this PyEPO model predicts only some of its costs. Use LinearProblem.from_gurobi "
-                "on its solver's model, and name those variables."
-            )
-
-    def __call__(self, values: np.ndarray) -> Any:
-        self.model.setObj(values)
-        inner = getattr(self.model, "_model", None)
-        is_gurobi = type(inner).__module__.startswith("gurobipy")
-        if inner is not None and is_gurobi:
-            inner.Params.MIPGap = 0
-            inner.reset()  # or ties would go by history
-        decision = self.model.solve()[0]
-        if inner is not None and is_gurobi and inner.Status != 2:
-            raise RuntimeError(f"Gurobi proved no optimum (status {inner.Status})")
         return decision

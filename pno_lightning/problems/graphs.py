@@ -1,5 +1,6 @@
 """The edge list that the graph problems share."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,7 +9,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
 from pno_lightning.errors import InputError, suggest
-from pno_lightning.problems.base import ItemNames, Problem, to_array
+from pno_lightning.problems.base import Problem
+from pno_lightning.problems.parameters import ItemNames, to_array
 
 MAX_VERTICES = 10_000_000
 
@@ -38,7 +40,7 @@ class Graph:
 
     def ends(self, source: int | str | None, sink: int | str | None) -> tuple[int, int]:
         """The numbers of two vertices, of which the first leads to the second."""
-        first, last = self._number("source", source), self._number("sink", sink)
+        first, last = self.number("source", source), self.number("sink", sink)
         if first == last:
             raise InputError(f"source and sink must be two vertices, but both are {source!r}.")
         graph = sparse.csr_array((np.ones(len(self.edges)), self.edges.T), [self.vertices] * 2)
@@ -49,7 +51,7 @@ class Graph:
             )
         return first, last
 
-    def _number(self, role: str, vertex: Any) -> int:
+    def number(self, role: str, vertex: Any) -> int:
         if not self.numbers:
             if vertex not in range(self.vertices):
                 raise InputError(
@@ -64,6 +66,7 @@ class Graph:
             )
         return number
 
+    @functools.cached_property
     def incidence(self) -> sparse.csr_array:
         """`[vertices, edges]`: 1 where an edge leaves, and -1 where it arrives."""
         count = len(self.edges)
@@ -75,11 +78,9 @@ class NetworkProblem(Problem):
     """A problem with a variable on each directed edge. A table may supply the edges."""
 
     graph: Graph
+    awaits: str | None = None
 
-    def item_names(self, parameter: str) -> ItemNames:
-        return self.graph.edge_names()
-
-    def completed(self, items: list[tuple[str, ...]]) -> Self:
+    def with_items(self, items: list[tuple[str, ...]]) -> Self:
         if any(len(item) != 2 for item in items):
             raise InputError(
                 f"to take {type(self).__name__}'s edges from the table, item must name two filled "
@@ -95,7 +96,9 @@ def _edge_array(edges: Any, given: Any) -> np.ndarray:
             f"edges must be one or more pairs of vertices, not shape {list(pairs.shape)}."
         )
     valid = (pairs == np.floor(pairs)) & (pairs >= 0) & (pairs < MAX_VERTICES)
-    for edge in np.flatnonzero(~valid.all(axis=1) | (pairs[:, 0] == pairs[:, 1]))[:1]:
+    faulty = ~valid.all(axis=1) | (pairs[:, 0] == pairs[:, 1])
+    if faulty.any():
+        edge = int(faulty.argmax())
         raise InputError(
             f"edge {edge} is {np.asarray(given[edge]).tolist()}, but must join two different "
             f"vertices: named, or numbered from 0 and below {MAX_VERTICES:,}."

@@ -1,203 +1,177 @@
-"""Your own linear or mixed-integer problem, from matrices, a Gurobi model or a file."""
+"""Your own model from matrices, with the objective's values and each right-hand side by name."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import torch
-from scipy import sparse
-from torch import Tensor
 
-from pno_lightning.errors import InputError, require_choice
-from pno_lightning.problems.base import RESERVED, Array, ItemNames, Parameters, Problem, to_array
-from pno_lightning.problems.formulation import Formulation
+from pno_lightning.errors import InputError
+from pno_lightning.problems import names
+from pno_lightning.problems.arguments import as_sparse, each, places_in
+from pno_lightning.problems.base import RESERVED, Correction, Penalty
+from pno_lightning.problems.formulation import NO_LIMIT, Formulation
+from pno_lightning.problems.importers.gurobi import file_arguments, model_arguments
+from pno_lightning.problems.parameters import Parameter, Parameters
+from pno_lightning.problems.parametric import Matrix, ParametricProblem, Rule
 
-RELATIONS = {"<=": 1, "<": 1, ">=": -1, ">": -1, "=": 0, "==": 0}
 
-
-class LinearProblem(Problem):
+class LinearProblem(ParametricProblem):
     """Optimise `values·x[predicted] + known·x + constant`, subject to `matrix·x` against `rhs`.
 
-    `rhs` can be given for each sample, whole, or one number by its constraint's name.
+    Right-hand sides can be given for each sample: all of them as `rhs`, one by its constraint's
+    name, or a family such as `demand[0]`, `demand[1]` as the vector `demand`.
 
     Args:
-        matrix: `[constraints, variables]`, dense or SciPy sparse; or its entries as a mapping
-            of `rows`, `columns`, `values` and `shape`.
-        rhs: The right-hand sides.
+        matrix: `[constraints, variables]`, dense or SciPy sparse.
+        rhs: The right-hand sides, or None if each sample gives them.
         sense: Whether to maximise or minimise.
-        relations: `<=`, `>=` or `=`, for all constraints or for each.
-        lower: The variables' lower bounds; None for no bound.
-        upper: Their upper bounds.
-        integer: Whether they are whole numbers, for all or for each.
-        predicted: The variables whose coefficients are predicted, in order; by default all.
-        known: A known coefficient for each variable, to which any prediction is added.
-        constant: The objective's constant term.
-        variable_names: By which a table's items find their variables.
+        predicted: The variables whose coefficients are `values`, in order; by default all.
+        values: Fixed values, where only the constraints vary.
+        variable_names: By which a table's items find their variables, and decisions come back.
         constraint_names: By which a right-hand side can be given for each sample.
+        kwargs: The settings of `ParametricProblem`, such as `upper`, `integer` and `known`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oven = LinearProblem([[2, 3]], [10], sense="max", upper=4, constraint_names=["hours"])
+        >>> pno.Oracle(oven).solve([[5, 1]], hours=[11]).tolist()
+        [[4.0, 1.0]]
     """
 
     def __init__(
         self,
-        matrix: list[list[float]] | dict[str, list[float]],
+        matrix: Matrix,
         rhs: list[float] | None = None,
         *,
         sense: Literal["max", "min"],
-        relations: str | list[str] = "<=",
-        lower: float | list[float] | None = 0.0,
-        upper: float | list[float] | None = None,
-        integer: bool | list[bool] = False,
         predicted: list[int] | None = None,
-        known: list[float] | None = None,
-        constant: float = 0.0,
+        values: list[float] | None = None,
         variable_names: list[str] | None = None,
         constraint_names: list[str] | None = None,
+        **kwargs: Any,
     ) -> None:
-        require_choice("sense", sense, ["max", "min"])
-        self.sense, self.constant, self.matrix = sense, constant, _sparse(matrix)
-        self.remember(matrix=_entries(self.matrix))
-        rows, count = self.matrix.shape
-        self.lower = _each("lower", -np.inf if lower is None else lower, count)
-        self.upper = _each("upper", np.inf if upper is None else upper, count)
-        self.integer = _each("integer", integer, count).astype(bool)
-        self.known = _each("known", 0 if known is None else known, count)
-        if not np.isfinite([*self.known, constant]).all():
-            raise InputError("known and constant must be finite.")
-        for relation in (listed := [relations] if isinstance(relations, str) else relations):
-            require_choice("relation", relation, RELATIONS)
-        self.directions = _each("relations", [RELATIONS[r] for r in listed], rows)
-        self.variable_names = _names("variable_names", variable_names, count)
-        names = enumerate(_names("constraint_names", constraint_names, rows))
-        self.rows = {name: row for row, name in names if name not in {*RESERVED, "values", "rhs"}}
-        for variable in np.flatnonzero(self.lower > self.upper)[:1]:
-            raise InputError(f"variable {variable}'s lower bound is above its upper bound.")
-        self.predicted = _positions(predicted, count)
-        self.has_known_part = bool(self.known.any()) or self.predicted.tolist() != [*range(count)]
-        super().__init__(len(self.predicted), rhs=None if rhs is None else _each("rhs", rhs, rows))
-        self.optional = tuple(self.rows)
-        self.parameter_names += self.optional
+        rows, count = as_sparse("matrix", matrix).shape
+        own_names = _distinct("variable_names", variable_names, count)
+        self._row_names = _distinct("constraint_names", constraint_names, rows)
+        self._rhs = None if rhs is None else each("rhs", rhs, rows).clip(-NO_LIMIT, NO_LIMIT)
+        chosen = places_in("predicted", range(count) if predicted is None else predicted, count)
+        if not kwargs.get("variables") and own_names:
+            kwargs["variables"] = names.described_variables(own_names)
+        declared = dict(kwargs.pop("parameters", None) or {})
+        if len(chosen):
+            declared["values"] = _values(chosen, values, own_names, kwargs.get("variables") or {})
+        super().__init__(matrix, sense=sense, parameters=declared, **kwargs)
+        if self._rhs is not None:
+            self._refuse_endless_rows(self._rhs)
 
     @staticmethod
-    def from_gurobi(model: Any, predict: Any = None) -> "LinearProblem":
-        """A copy of a `gurobipy` model, whose objective is the known part for all other variables.
+    def from_gurobi(model: Any, predict: Any = None, **settings: Any) -> "LinearProblem":
+        """The same as `pno.from_gurobi`."""
+        return from_gurobi(model, predict, **settings)
 
-        `predict` gives the variables whose coefficients are predicted, by default all: variables,
-        an `MVar`, a `tupledict`, or names. `x` stands for all `x[…]`, and `*` for any text.
-        """
-        from pno_lightning.problems.importers.gurobi import model_arguments
-
-        return LinearProblem(**model_arguments(model, predict))
-
-    def coefficients(self, values: Array) -> Array:
-        if not self.has_known_part:
-            return values
-        if isinstance(values, Tensor):  # in double precision, which the known part may need
-            known = torch.tensor(self.known, device=values.device).expand(*values.shape[:-1], -1)
-            places = torch.tensor(self.predicted, device=values.device)
-            return known.index_add(-1, places, values.double())
-        return self.coefficients(torch.tensor(values)).numpy()
-
-    def variable_mask(self, mask: np.ndarray) -> np.ndarray:
-        whole = np.ones((len(mask), len(self.known)), bool)
-        whole[:, self.predicted] = mask
-        return whole
-
-    def item_decisions(self, decisions: Array) -> Array:
-        return decisions[..., self.predicted] if self.has_known_part else decisions
-
-    def other_decisions(self, decisions: np.ndarray) -> dict[str, np.ndarray]:
-        others = np.setdiff1d(range(len(self.known)), self.predicted)
-        names = self.variable_names or list(map(str, range(len(self.known))))
-        return {names[variable]: decisions[:, variable] for variable in others}
-
-    def item_names(self, parameter: str) -> ItemNames | None:
-        """`x[a,b]` goes by that name, and by the two cells `a` and `b` if no other does."""
-        if not self.variable_names:
-            return None
-        names = [self.variable_names[variable] for variable in self.predicted]
-        short = [tuple(n.replace("(", "[").partition("[")[2][:-1].split(",")) for n in names]
-        keys = [(name,) for name in names] + (short if len(set(short)) == len(short) else [])
-        return {key: place % len(names) for place, key in reversed(list(enumerate(keys)))}
-
-    def arrange(self, size: int, parameters: Parameters) -> Parameters:
-        rhs, rows = parameters["rhs"], len(self.directions)
-        if rhs.shape[1:] != (rows,) and (rhs.ndim, rows) != (1, 1):
-            raise InputError(f"rhs has shape {list(rhs.shape)}; expected [B, {rows}].")
-        rhs = rhs.reshape(len(rhs), rows) + np.zeros((max(map(len, parameters.values())), 1))
-        for name in parameters.keys() - {"rhs"}:
-            if parameters[name].size != len(parameters[name]):
-                raise InputError(f"{name} is a right-hand side: give one number a sample.")
-            rhs[:, self.rows[name]] = parameters[name].ravel()
-        return {"rhs": rhs}
+    def _all_parameters(self) -> dict[str, Parameter]:
+        declared = super()._all_parameters()
+        singles = {name: names.Family([row], [()]) for row, name in enumerate(self._row_names)}
+        self._rows: dict[str, list[int]] = {}
+        for name, family in (names.all_families(self._row_names) | singles).items():
+            if name not in declared and name not in (*RESERVED, "values", "rhs"):
+                spec, self._rows[name] = names.described(family, self._row_names), family.places
+                items = names.item_names(spec["items"], spec["names"])
+                declared[name] = Parameter(family.shape, None, bool(items), items, optional=True)
+        whole = Parameter((len(self._directions),))
+        return declared | {
+            "rhs": whole if self._rhs is None else replace(whole, value=self._rhs[None])
+        }
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
-        signs = np.where(self.directions < 0, -1.0, 1.0)
-        return Formulation.from_matrix(
-            sparse.diags_array(signs) @ self.matrix if (signs < 0).any() else self.matrix,
-            signs * parameters["rhs"],
-            equal=self.directions == 0,
-            lower=self.lower,
-            upper=self.upper,
-            integer=self.integer,
-            integer_vertices=not self.integer.any(),
-        )
+        named = sorted(parameters.keys() & self._rows.keys(), key=lambda n: -len(self._rows[n]))
+        samples = max(len(parameters[name]) for name in ("rhs", *named))
+        rhs = parameters["rhs"] + np.zeros((samples, 1))
+        for name in named:  # one row's own name wins over its family's
+            rhs[:, self._rows[name]] = parameters[name]
+        return self._filled(parameters, np.where(self._directions < 0, -rhs, rhs))
 
 
 class ModelFile(LinearProblem):
-    """The model in an `.lp` or `.mps` file. A checkpoint holds the model, and needs no file.
+    """The model in an `.lp` or `.mps` file, as Gurobi, Pyomo, PuLP and linopy write them.
 
-    Args:
-        path: The file.
-        predict: The variables whose coefficients are predicted; by default all. `x` stands for
-            all `x[…]`, and `*` for any text. The others keep the file's coefficients.
+    A checkpoint holds the model itself, and needs no file. The arguments after `path` are those of
+    `from_gurobi`.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> lines = ["Maximize", "a", "Subject To", "shelf: a + b <= 4", "End"]
+        >>> _ = Path("shop.lp").write_text("\\n".join(lines))
+        >>> pno.Oracle(ModelFile("shop.lp")).solve([[2, 3]], shelf=[5]).tolist()
+        [[0.0, 5.0]]
     """
 
-    def __init__(self, path: str | Path, predict: str | list[str] | None = None) -> None:
-        from pno_lightning.problems.importers.gurobi import file_arguments
-
-        arguments = file_arguments(Path(path), predict)
+    def __init__(
+        self,
+        path: str | Path,
+        predict: str | list[str] | dict[str, str | dict[str, float | list[float]]] | None = None,
+        recourse: str | list[str] | None = None,
+        correction: Rule | Correction | None = None,
+        move_price: float = 0.0,
+        penalty: Penalty | None = None,
+    ) -> None:
+        arguments = file_arguments(Path(path), predict, recourse)
+        arguments |= {"correction": correction, "move_price": move_price, "penalty": penalty}
         self.describe_as(LinearProblem, arguments)
         super().__init__(**arguments)
 
 
-def _sparse(matrix: Any) -> sparse.csr_array:
-    try:
-        if isinstance(matrix, dict):
-            rows, columns, shape = (np.array(matrix[k], int) for k in ("rows", "columns", "shape"))
-            matrix = sparse.coo_array((matrix["values"], (rows, columns)), tuple(shape))
-        result = sparse.csr_array(matrix, dtype=float, copy=True)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"matrix must be [constraints, variables] numbers: {error}") from None
-    if result.ndim != 2 or not result.shape[1] or not np.isfinite(result.data).all():
-        raise InputError("matrix must be [constraints, variables], with finite numbers.")
-    return result
+def from_gurobi(
+    model: Any, predict: Any = None, recourse: Any = None, **repair: Any
+) -> LinearProblem:
+    """A copy of a linear, mixed-integer or convex quadratic `gurobipy` model.
+
+    Args:
+        model: The model. What is not predicted keeps the model's own numbers.
+        predict: The variables whose objective coefficients are the parameter `values`, by default
+            all: variables, an `MVar`, a `tupledict`, or names, where `x` stands for all `x[…]` and
+            `*` for any text. A family of constraints makes its right-hand sides a parameter.
+            A mapping names the parameters itself, each with the places where it enters and a
+            factor: `{"price": {"discharge": 1, "charge": -1}}`. A place is a family of variables
+            or of constraints, `x.lb` or `x.ub` for bounds, or `constraint:x` for matrix entries.
+        recourse: The variables that are chosen after the truth is seen.
+        repair: `correction`, `move_price` and `penalty`, as for `ParametricProblem`.
+
+    Example:
+        >>> import gurobipy as gp
+        >>> import pno_lightning as pno
+        >>> model = gp.Model(env=gp.Env(params={"OutputFlag": 0}))
+        >>> buy, sell = (model.addVars(2, ub=1, name=name) for name in ("buy", "sell"))
+        >>> _ = model.addConstr(sell.sum() <= buy.sum())
+        >>> problem = from_gurobi(model, {"price": {"buy": 1, "sell": -1}})
+        >>> problem.by_name(pno.Oracle(problem).solve(price=[[3, 5]]))["sell"].tolist()
+        [[0.0, 1.0]]
+    """
+    return LinearProblem(**model_arguments(model, predict, recourse), **repair)
 
 
-def _entries(matrix: sparse.csr_array) -> dict[str, Any]:
-    entries = matrix.tocoo()
-    return {
-        "rows": entries.row,
-        "columns": entries.col,
-        "values": entries.data,
-        "shape": entries.shape,
+def _values(
+    chosen: np.ndarray, values: Any, own_names: list[str], variables: dict[str, Any]
+) -> dict[str, Any]:
+    """The parameter that is the chosen variables' objective coefficients."""
+    count = len(chosen)
+    spec = {"shape": [count], "value": values, "may_omit": True}
+    spec["objective"] = [chosen, range(count), np.ones(count)]
+    if not own_names:
+        return spec
+    cells: dict[int, Any] = {}
+    for own in variables.values():
+        cells |= zip(np.ravel(own["places"]).tolist(), own.get("items") or (), strict=False)
+    listed = chosen.tolist()
+    return spec | {
+        "items": [cells.get(place, [own_names[place]]) for place in listed],
+        "names": [own_names[place] for place in listed],
     }
 
 
-def _each(name: str, given: Any, count: int) -> np.ndarray:
-    values = to_array(name, given)
-    if values.shape not in ((), (1,), (count,)) or np.isnan(values).any():
-        raise InputError(f"{name} must be one value or {count}, none of them NaN.")
-    return np.full(count, values)
-
-
-def _names(what: str, names: list[str] | None, count: int) -> list[str]:
-    if names is not None and (len(names) != count or len(set(names)) != count):
+def _distinct(what: str, given: Sequence[str] | None, count: int) -> list[str]:
+    if given is not None and (len(given) != count or len(set(given)) != count):
         raise InputError(f"{what} must be {count} different names.")
-    return list(map(str, [] if names is None else names))
-
-
-def _positions(predicted: list[int] | None, count: int) -> np.ndarray:
-    chosen = np.asarray(range(count) if predicted is None else predicted)
-    valid = chosen.ndim == 1 and chosen.dtype.kind in "iu" and np.isin(chosen, range(count)).all()
-    if not valid or not 0 < len(chosen) == len(set(chosen.tolist())):
-        raise InputError(f"predicted must list different variables from 0 to {count - 1}.")
-    return chosen.astype(np.int64)
+    return list(map(str, [] if given is None else given))

@@ -5,8 +5,9 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
 from pno_lightning.errors import require_positive
-from pno_lightning.problems.base import Parameters, Problem
+from pno_lightning.problems.base import Problem
 from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.parameters import Parameters
 
 
 class BipartiteMatching(Problem):
@@ -18,13 +19,18 @@ class BipartiteMatching(Problem):
     Args:
         left: Nodes on the left side. A `Table` counts both sides itself.
         right: Nodes on the right side.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.Oracle(BipartiteMatching(2, 2)).solve([[1, 5, 4, 2]]).tolist()
+        [[0.0, 1.0, 1.0, 0.0]]
     """
 
     def __init__(self, left: int | None = None, right: int | None = None) -> None:
         require_positive(left=left, right=right)
         self.left, self.right = left or 0, right or 0
         super().__init__(size=self.left * self.right or None)
-        self.lacks = None if self.size else "left and right"
+        self.awaits = None if self.size else "left and right"
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         edges = np.arange(size)

@@ -5,11 +5,10 @@ from scipy import sparse
 
 from pno_lightning.errors import InfeasibleError, InputError
 from pno_lightning.jit import kernel
-from pno_lightning.problems.base import ItemNames, Parameters, Problem
+from pno_lightning.problems.base import Correction, Penalty, Plan, Problem, adopt_repair
 from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.graphs import Edges, Graph, per_edge
-from pno_lightning.problems.lines import Cuts, Line, envelope_cuts
-from pno_lightning.problems.plan import Correction, Penalty, Plan
+from pno_lightning.problems.parameters import Parameters, item_parameter
 
 MAX_SEARCH_NODES = 200_000
 OPEN, OUT, IN = -1, 0, 1
@@ -28,11 +27,14 @@ class VertexCover(Problem):
         edge_values: Fixed edge values.
         correction: Your own correction.
         penalty: Your own penalty; by default there is none.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.Oracle(VertexCover([("a", "b"), ("b", "c")])).solve([[1, 3, 1]]).tolist()
+        [[1.0, 0.0, 1.0]]
     """
 
     sense, objective = "min", "costs"
-    optional = per_item = ("edge_values",)
-    may_omit_items = False
 
     def __init__(
         self,
@@ -48,18 +50,19 @@ class VertexCover(Problem):
         self.edges = self.graph.edges
         if vertices is not None and vertices <= self.edges.max():
             raise InputError(f"vertices is {vertices}, but an edge has vertex {self.edges.max()}.")
+        size, count = vertices or int(self.edges.max()) + 1, len(self.edges)
+        places = {(name,): place for place, name in enumerate(self.graph.names(size))}
+        pairs = self.graph.edge_names(directed=False)
         super().__init__(
-            vertices or int(self.edges.max()) + 1, costs=costs, edge_values=edge_values
+            size,
+            costs=item_parameter(size, "costs", costs, items=places, in_constraints=False),
+            edge_values=item_parameter(
+                count, "edge_values", edge_values, items=pairs, optional=True
+            ),
         )
-        self.use(correction, penalty)
-
-    def width(self, name: str) -> int | None:
-        return len(self.edges) if name == "edge_values" else self.size
-
-    def item_names(self, parameter: str) -> ItemNames:
-        if parameter == "edge_values":
-            return self.graph.edge_names(directed=False)
-        return {(name,): place for place, name in enumerate(self.graph.names(self.size or 0))}
+        adopt_repair(self, correction, penalty)
+        entries = -np.ones(2 * count), (np.arange(count).repeat(2), self.edges.ravel())
+        self._pattern = Formulation.from_matrix(sparse.coo_array(entries, (count, size)), -1.0)
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         return {name: per_edge(name, values, self.edges) for name, values in parameters.items()}
@@ -71,11 +74,7 @@ class VertexCover(Problem):
         return ~_smallest(parameters["edge_values"])
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
-        rows = np.arange(len(self.edges)).repeat(2)
-        ends = sparse.coo_array(
-            (-np.ones(len(rows)), (rows, self.edges.ravel())), (len(self.edges), size)
-        )
-        return Formulation.from_matrix(ends, -1.0 * self.required(parameters))
+        return self._pattern.with_arrays(rhs=-1.0 * self.required(parameters))
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
         decisions = np.empty_like(gains)
@@ -83,10 +82,6 @@ class VertexCover(Problem):
         if infeasible >= 0:
             raise InfeasibleError(infeasible, "infeasible: the mask removes both ends of an edge.")
         return decisions
-
-    def fits(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
-        binary = ((decisions == 0) | (decisions == 1)).all(axis=1)
-        return binary & ~self._uncovered(decisions, parameters).any(axis=1)
 
     def correct(self, plan: Plan) -> np.ndarray:
         samples, edges = self._uncovered(plan.decisions, plan.true).nonzero()
@@ -96,11 +91,6 @@ class VertexCover(Problem):
     def _uncovered(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
         first, second = self.edges.T
         return self.required(parameters) & (decisions[:, first] + decisions[:, second] == 0)
-
-    def cuts(self, line: Line) -> Cuts:
-        if line.name != "edge_values":
-            return super().cuts(line)
-        return envelope_cuts(line, lambda samples, t: 1.0 * _smallest(line.at(samples, t)))
 
 
 def _smallest(values: np.ndarray) -> np.ndarray:

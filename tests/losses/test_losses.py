@@ -160,8 +160,8 @@ NOISY = (
 @pytest.mark.parametrize("loss", NOISY)
 def test_one_call_solves_each_copy_under_its_own_samples_constraints(loss, monkeypatch):
     oracle, calls = pno.Oracle(pno.Knapsack()), []
-    solve = oracle.solve
-    monkeypatch.setattr(oracle, "solve", lambda *a, **k: calls.append(1) or solve(*a, **k))
+    solve, decide = oracle.solve, oracle.decide
+    monkeypatch.setattr(oracle, "decide", lambda *a: calls.append(1) or decide(*a))
     predicted, true = torch.rand(2, 3, 4)
     known = {"capacity": [0, 1, 2], "mask": [[1, 1, 1, 1], [1, 1, 1, 1], [1, 1, 1, 0]]}
     given = {"solution": solve(true, **known)} if loss is pno.fenchel_young else {}

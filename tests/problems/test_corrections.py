@@ -9,7 +9,8 @@ import torch
 from helpers import random_network, tensor
 
 import pno_lightning as pno
-from pno_lightning.oracles.trials import Trials
+from pno_lightning.evaluation.outcomes import achieved, settle
+from pno_lightning.evaluation.trials import Trials
 
 REMOVALS = ["remove_all", "lowest_value", "lowest_ratio", "heaviest"]
 
@@ -136,13 +137,13 @@ def test_the_contract_of_a_correction(backend, name, seed):
         predicted[key][:10] = true[key][:10]
     oracle = pno.Oracle(problem, backend)
     plan = Trials(oracle, true, known).plan(np.arange(60), predicted)
-    outcome = plan.settle()
+    outcome = settle(oracle, plan)
     feasible = oracle.is_feasible(plan.decisions, **true).numpy()
     assert 10 <= feasible.sum() < 60
     assert np.array_equal(outcome.corrected[feasible], plan.decisions[feasible])
     assert not outcome.penalty[feasible].any()
     assert oracle.is_feasible(outcome.corrected, **true).all()
-    lost = plan.worth(oracle.solve(**true, **known).numpy()) - plan.achieved()
+    lost = plan.worth(oracle.solve(**true, **known).numpy()) - achieved(oracle, plan)
     assert lost.min() > -1e-9
     np.testing.assert_allclose(pno.regret(predicted, true, oracle, **known), lost, atol=1e-9)
     np.testing.assert_allclose(lost[:10], 0, atol=1e-9)

@@ -1,3 +1,4 @@
+import networkx
 import numpy as np
 import pytest
 from helpers import random_network
@@ -5,14 +6,36 @@ from helpers import random_network
 import pno_lightning as pno
 
 
+def paths(edges, source, sink):
+    graph = networkx.MultiDiGraph([(*edge, number) for number, edge in enumerate(edges)])
+    found = networkx.all_simple_edge_paths(graph, source, sink)
+    return np.array([np.isin(range(len(edges)), [key for *_, key in path]) for path in found]) * 1
+
+
+def test_each_sample_has_its_own_ends_and_predictions_always_give_paths(backend):
+    rng = np.random.default_rng(0)
+    edges = list(networkx.DiGraph(networkx.petersen_graph()).edges)
+    oracle = pno.Oracle(pno.ShortestPath([(f"v{u}", f"v{v}") for u, v in edges]), backend)
+    ends = rng.integers(10, size=(2, 12))
+    known = {"source": [f"v{v}" for v in ends[0]], "sink": [f"v{v}" for v in ends[1]]}
+    true, predicted = rng.uniform(1, 2, (12, 30)), rng.normal(0.3, 1, (12, 30))
+    best, chosen = oracle.solve(true, **known), oracle.decide({"costs": predicted}, known)
+    regrets = pno.regret(predicted, true, oracle, **known)
+    for sample, (source, sink) in enumerate(ends.T.tolist()):
+        options = paths(edges, source, sink)
+        assert best[sample].numpy() @ true[sample] == pytest.approx((options @ true[sample]).min())
+        assert chosen[sample].tolist() in options.tolist()
+        assert regrets[sample] == pytest.approx((chosen - best)[sample].numpy() @ true[sample])
+    with pytest.raises(pno.InputError, match=r"sample 1 .*'v11' is no possible source"):
+        oracle.solve(true[:2], source=["v1", "v11"], sink=0)
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_matches_brute_force_with_cycles_ties_and_negative_costs(backend, seed):
     rng = np.random.default_rng(seed)
     edges = random_network(rng, 5, 9)
     edges = [sorted(edge) for edge in edges] if seed % 3 == 0 else edges
-    subsets = (np.arange(2 ** len(edges))[:, None] >> np.arange(len(edges))) & 1
-    balance = subsets @ (np.eye(5)[[u for u, _ in edges]] - np.eye(5)[[v for _, v in edges]])
-    flows = subsets[(balance == [1, 0, 0, 0, -1]).all(axis=1)]
+    flows = paths(edges, 0, 4)
     costs = np.vstack([rng.integers(-2, 4, (15, len(edges))), rng.normal(0.5, 1, (15, len(edges)))])
     mask = (rng.random(costs.shape) < 0.8) | (rng.choice(flows, 30) == 1)
     oracle = pno.Oracle(pno.ShortestPath(edges, 0, 4), backend)
@@ -57,7 +80,7 @@ def test_regularised_path_is_optimal_from_its_guessed_start(scale, whole):
     mask = (rng.random(costs.shape) < 0.8) | (oracle.solve(rng.random(costs.shape)).numpy() == 1)
     points = oracle.solve_regularized(costs, gamma, mask=mask).numpy()
     supply = np.eye(42)[0] - np.eye(42)[-1]
-    assert np.abs(points @ oracle.problem.graph.incidence().T - supply).max() < 1e-9
+    assert np.abs(points @ oracle.problem.graph.incidence.T - supply).max() < 1e-9
     assert points.min() >= 0 and not points[~mask].any()
     # A convex problem is solved where no vertex does better on its linearisation.
     slopes = costs + 2 * gamma * points

@@ -9,6 +9,7 @@ from pno_lightning.oracles.backends import native, solver
 from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.oracles.regularized.projection import first_gammas, project
 from pno_lightning.problems import Problem
+from pno_lightning.problems.abilities import BreaksTies, GuessesDuals, SolvesRelaxation
 
 
 class OwnAlgorithm:
@@ -18,18 +19,24 @@ class OwnAlgorithm:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self._relaxing = problem if isinstance(problem, SolvesRelaxation) else None
+        self._guessing = problem if isinstance(problem, GuessesDuals) else None
 
     def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
         return self.problem.solve(gains, constraints.mask, constraints.parameters)
 
     def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
-        return self.problem.solve_relaxed(gains, constraints.mask, constraints.parameters)
+        if self._relaxing is None:
+            return None
+        return self._relaxing.solve_relaxed(gains, constraints.mask, constraints.parameters)
 
     def solve_regularized(
         self, gains: np.ndarray, constraints: Constraints, gamma: float
     ) -> np.ndarray | None:
+        if self._guessing is None:
+            return None
         gammas = first_gammas(gains, gamma)
-        duals = self.problem.guess_duals(gains, constraints.mask, gammas)
+        duals = self._guessing.guess_duals(gains, constraints.mask, gammas)
         if duals is None:
             return None
         return project(gains, gamma, constraints.formulation, duals, gammas).points
@@ -114,4 +121,4 @@ SOLVERS = {"gurobi": _gurobi, "highs": _highs}
 
 
 def _untied(problem: Problem, gains: np.ndarray) -> np.ndarray:
-    return gains if problem.tie_break is None else gains + problem.tie_break
+    return gains + problem.tie_break if isinstance(problem, BreaksTies) else gains

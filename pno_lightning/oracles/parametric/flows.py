@@ -17,7 +17,7 @@ def face_value(problem: MaxFlow, plan: Plan) -> np.ndarray:
 
 
 def refuse_own_correction(problem: MaxFlow) -> None:
-    if problem.own_correction or problem.own_penalty:
+    if not isinstance(problem.correction, str) or problem.penalty:
         raise NotApplicableError(
             "an exact search along a line can't follow your own correction or penalty of a "
             "flow. Use the built-in ones, or the method ScoreFunction or Hedged."

@@ -1,29 +1,38 @@
 """A `gurobipy` model, or a file that it reads, as the arguments of a `LinearProblem`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import gurobipy as gp
 import numpy as np
-from gurobipy import GRB
 from scipy import sparse
 
-from pno_lightning.errors import InputError, LicenceError, suggest
+from pno_lightning.errors import InputError, LicenceError
+from pno_lightning.problems.formulation import NO_LIMIT
+from pno_lightning.problems.importers.listed import ListedModel, QuadraticRow
+from pno_lightning.problems.importers.selection import with_parameters
 
-NOT_LINEAR = {
-    "NumQNZs": "a quadratic objective",
-    "NumQConstrs": "quadratic constraints",
+UNSUPPORTED = {
     "NumSOS": "SOS constraints",
     "NumGenConstrs": "general constraints",
     "NumPWLObjVars": "a piecewise-linear objective",
     "IsMultiObj": "several objectives",
+    "NumScenarios": "scenarios",
+}
+PYOMO_ONE = "ONE_VAR_CONSTANT"  # the variable, fixed at 1, that carries Pyomo's constants
+PYOMO_ROWS = {
+    r"c_[elu]_(.+)_": r"\1",
+    r"r_l_([^(]+)(.*)_": r"\1_lower\2",
+    r"r_u_([^(]+)(.*)_": r"\1_upper\2",
 }
 
 
-def file_arguments(path: Path, predict: Any) -> dict[str, Any]:
-    if not path.is_file() or not {".lp", ".mps"} & {suffix.lower() for suffix in path.suffixes}:
+def file_arguments(path: Path, predict: Any, recourse: Any) -> dict[str, Any]:
+    import gurobipy as gp
+
+    kinds = {suffix.lower() for suffix in path.suffixes}
+    if not path.is_file() or not {".lp", ".mps"} & kinds:
         raise InputError(f"{path} is not an existing .lp or .mps file.")
     try:
         environment = gp.Env(params={"OutputFlag": 0})
@@ -34,80 +43,129 @@ def file_arguments(path: Path, predict: Any) -> dict[str, Any]:
         ) from None
     try:
         with environment, gp.read(str(path), environment) as model:
-            return model_arguments(model, predict)
+            listed = _as_its_writer_meant(listed_model(model))
+        if ".lp" in kinds:
+            _refuse_run_together(listed.names)
+        elif _commented_maximum(path):
+            listed.sense = "max"
+        return with_parameters(listed, predict, recourse)
     except (gp.GurobiError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def obstacles(model: gp.Model) -> list[str]:
-    """What the model has beyond linear constraints on continuous and integer variables."""
+def model_arguments(model: Any, predict: Any, recourse: Any) -> dict[str, Any]:
+    import gurobipy as gp
+
+    if not isinstance(model, gp.Model):
+        raise InputError(f"expected a gurobipy Model, not {model!r}.")
+    listed = listed_model(model)
+    listed.handles = model.getVars()
+    return with_parameters(listed, predict, recourse)
+
+
+def obstacles(model: Any) -> list[str]:
+    """What the model has beyond linear and quadratic terms in continuous and integer variables."""
     model.update()
-    found = [what for attribute, what in NOT_LINEAR.items() if model.getAttr(attribute)]
-    if {GRB.SEMICONT, GRB.SEMIINT} & set(model.getAttr("VType", model.getVars())):
+    found = [what for attribute, what in UNSUPPORTED.items() if model.getAttr(attribute)]
+    if {"S", "N"} & set(model.getAttr("VType", model.getVars())):
         found.append("semi-continuous variables")
     if model.Params.LazyConstraints:
         found.append("constraints that a callback adds")
     return found
 
 
-def model_arguments(model: gp.Model, predict: Any) -> dict[str, Any]:
-    if not isinstance(model, gp.Model):
-        raise InputError(f"expected a gurobipy Model, not {model!r}.")
+def listed_model(model: Any) -> ListedModel:
     if found := obstacles(model):
         raise InputError(
-            f"the model has {' and '.join(found)}, so it is not linear. Rewrite them, or solve "
-            "it in a function and use FunctionProblem."
+            f"the model has {' and '.join(found)}, which can't be copied. Rewrite them with linear "
+            "constraints and integer variables."
         )
     variables, constraints = model.getVars(), model.getConstrs()
     if not variables:
         raise InputError("the model has no variables.")
-    names, kinds = model.getAttr("VarName", variables), np.array(model.getAttr("VType", variables))
-    predicted = list(range(len(names)) if predict is None else _chosen(predict, variables, names))
-    known = np.array(model.getAttr("Obj", variables))
-    known[predicted] = 0
+    count, kinds = len(variables), np.array(model.getAttr("VType", variables))
     lower, upper = (np.array(model.getAttr(bound, variables)) for bound in ("LB", "UB"))
-    binary = kinds == GRB.BINARY
-    rhs = np.array(model.getAttr("RHS", constraints) if constraints else [])
-    real = np.flatnonzero(np.abs(rhs) < 1e20)  # Gurobi takes the others as always met
-    constraints = [constraints[row] for row in real]
-    return {
-        "matrix": model.getA()[real] if constraints else sparse.csr_array((0, len(names))),
-        "rhs": rhs[real],
-        "sense": "max" if model.ModelSense == GRB.MAXIMIZE else "min",
-        "relations": [constraint.Sense for constraint in constraints],
-        "lower": np.where(binary, lower.clip(min=0), np.where(lower <= -1e20, -np.inf, lower)),
-        "upper": np.where(binary, upper.clip(max=1), np.where(upper >= 1e20, np.inf, upper)),
-        "integer": kinds != GRB.CONTINUOUS,
-        "predicted": predicted,
-        "known": known,
-        "constant": model.ObjCon,
-        "variable_names": _distinct(names),
-        "constraint_names": _distinct([constraint.ConstrName for constraint in constraints]),
+    rows = {
+        name: [row.getAttr(name) for row in constraints] for name in ("RHS", "Sense", "ConstrName")
     }
+    listed = ListedModel(
+        sense="max" if model.ModelSense < 0 else "min",
+        matrix=sparse.csr_array(model.getA() if constraints else (0, count)),
+        rhs=np.clip(rows["RHS"], -NO_LIMIT, NO_LIMIT),
+        relations=rows["Sense"],
+        lower=np.where(kinds == "B", lower.clip(min=0), lower),
+        upper=np.where(kinds == "B", upper.clip(max=1), upper),
+        integer=kinds != "C",
+        costs=np.array(model.getAttr("Obj", variables)),
+        constant=model.ObjCon,
+        names=_distinct(model.getAttr("VarName", variables)),
+        row_names=_distinct(rows["ConstrName"]),
+        quadratic=2 * _products(model.getObjective(), count) if model.NumQNZs else None,
+    )
+    for place, row in enumerate(model.getQConstrs()):
+        terms, linear = model.getQCRow(row), np.zeros(count)
+        for k in range((own := terms.getLinExpr()).size()):
+            linear[own.getVar(k).index] += own.getCoeff(k)
+        name = row.QCName or f"QC{place}"
+        listed.curved.append(
+            QuadraticRow(name, _products(terms, count), linear, row.QCSense, row.QCRHS)
+        )
+    # addRange adds a slack variable, named after its row.
+    slacks = {f"Rg{name}" for name in rows["ConstrName"]}
+    listed.hidden = [
+        place for place, name in enumerate(listed.names) if name in slacks or name == PYOMO_ONE
+    ]
+    return listed
 
 
-def _chosen(predict: Any, variables: list[gp.Var], names: list[str]) -> Iterator[int]:
-    if isinstance(predict, gp.Var):
-        if not 0 <= predict.index < len(variables) or not predict.sameAs(variables[predict.index]):
-            raise InputError("predict has a variable that belongs to another model.")
-        yield predict.index
-    elif isinstance(predict, str):
-        pattern = re.compile(re.escape(predict).replace(r"\*", ".*") + r"([\[(].*)?")
-        found = [place for place, name in enumerate(names) if pattern.fullmatch(name)]
-        if not found:
-            stems = dict.fromkeys(re.split(r"[\[(]", name)[0] for name in names)
-            raise InputError(f"no variable is called {predict!r}. {suggest(predict, stems)}")
-        yield from found
-    else:
-        if isinstance(predict, gp.MVar):
-            predict = predict.reshape(-1).tolist()
-        if not hasattr(predict, "__iter__"):
-            raise InputError(f"predict must hold variables or their names, not {predict!r}.")
-        for part in predict.values() if isinstance(predict, Mapping) else predict:
-            yield from _chosen(part, variables, names)
+def _products(terms: Any, count: int) -> sparse.csr_array:
+    """The symmetric M in an expression's `xᵀMx`."""
+    entries = [(terms.getVar1(k).index, terms.getVar2(k).index) for k in range(terms.size())]
+    values = [terms.getCoeff(k) / 2 for k in range(terms.size())]
+    half = sparse.csr_array((values, np.array(entries, int).reshape(-1, 2).T), (count, count))
+    return half + half.T
+
+
+def _as_its_writer_meant(listed: ListedModel) -> ListedModel:
+    """Without the marks that Pyomo and linopy add to the names that their users wrote."""
+
+    def unmarked(names: list[str], marks: dict[str, str]) -> list[str]:
+        for pattern, plain in marks.items():
+            tried = [re.sub(f"^{pattern}$", plain, name) for name in names]
+            names = tried if len(set(tried)) == len(tried) else names
+        return names
+
+    numbered = {r"(.+?)(\(\))?#\d+": r"\1"}
+    listed.names = unmarked(listed.names, numbered)
+    listed.row_names = unmarked(listed.row_names, numbered | PYOMO_ROWS)
+    listed.curved = [
+        row._replace(name=unmarked([row.name], PYOMO_ROWS)[0]) for row in listed.curved
+    ]
+    return listed
+
+
+def _refuse_run_together(names: list[str]) -> None:
+    """Gurobi reads `3x` or `x+y` as one new variable, where other programs read a term."""
+    for name in names:
+        outside_brackets = re.sub(r"[\[(].*[\])]", "", name)
+        if re.search(r"^[\d.]|[-+*^<>=]", outside_brackets):
+            raise InputError(
+                f"{name!r} would be read as the name of one variable. Put spaces between numbers, "
+                "signs and names, as in `3 x + y <= 4`."
+            )
+
+
+def _commented_maximum(path: Path) -> bool:
+    """PuLP keeps an MPS file's sense in a comment on its first line, which solvers skip."""
+    import fsspec
+
+    with fsspec.open(path, "rb", compression="infer") as file:
+        return (
+            re.match(rb"(\xef\xbb\xbf)?\*\s*sense\s*:\s*max", file.readline().lower()) is not None
+        )
 
 
 def _distinct(names: list[str]) -> list[str]:
     """Gurobi lets names repeat. Such a name would mean several things, so each gets its place."""
-    counts = dict(zip(*np.unique(names, return_counts=True), strict=True))
+    counts = Counter(names)
     return [name if counts[name] == 1 else f"{name}#{place}" for place, name in enumerate(names)]

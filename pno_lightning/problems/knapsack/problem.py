@@ -1,7 +1,8 @@
 """The 0-1 knapsack, with one or several rows of weights."""
 
+import functools
 import math
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from torch import Tensor
@@ -13,12 +14,17 @@ from pno_lightning.errors import (
     require_choice,
     require_not_negative,
 )
-from pno_lightning.problems.base import Parameters, Problem, to_array
-from pno_lightning.problems.formulation import Formulation, take
+from pno_lightning.problems.base import Correction, Penalty, Plan, Problem, adopt_repair
+from pno_lightning.problems.formulation import NO_LIMIT, Formulation, take
 from pno_lightning.problems.knapsack import kernels, top_k
 from pno_lightning.problems.knapsack.search import branch_and_bound
-from pno_lightning.problems.lines import RESOLUTION, Cuts, Line, joined
-from pno_lightning.problems.plan import Correction, Penalty, Plan
+from pno_lightning.problems.parameters import (
+    Parameter,
+    Parameters,
+    fixed_value,
+    item_parameter,
+    to_array,
+)
 
 Removal = Literal["lowest_ratio", "lowest_value", "heaviest", "remove_all"]
 
@@ -35,9 +41,12 @@ class Knapsack(Problem):
         penalty_share: The penalty, as a share of each removed value.
         penalty_fee: The penalty for each removed item.
         penalty: Your own penalty.
-    """
 
-    per_item = ("weights",)
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.Oracle(Knapsack(weights=[4, 3, 3], capacity=6)).solve([[5, 3, 3]]).tolist()
+        [[0.0, 1.0, 1.0]]
+    """
 
     def __init__(
         self,
@@ -56,13 +65,22 @@ class Knapsack(Problem):
                 "[items] or [rows, items]."
             )
         size = given.shape[-1] if given.ndim else None
-        super().__init__(size, weights=weights, capacity=capacity, values=values)
+        fixed: dict[str, Any] = {
+            "weights": fixed_value("weights", weights),
+            "capacity": fixed_value("capacity", capacity),
+        }
+        super().__init__(
+            size,
+            values=values,
+            weights=item_parameter(size, "weights", weights, may_omit=True),
+            capacity=Parameter(value=fixed["capacity"], lower=0.0),
+        )
         if isinstance(correction, str):
             require_choice("correction", correction, get_args(Removal))
         require_not_negative(penalty_share=penalty_share, penalty_fee=penalty_fee)
         if penalty and (penalty_share or penalty_fee):
             raise InputError("give your own penalty, or penalty_share and penalty_fee, not both.")
-        self.use(correction, penalty)
+        adopt_repair(self, correction, penalty)
         self.correction, self.penalty_share, self.penalty_fee = (
             correction,
             penalty_share,
@@ -70,7 +88,7 @@ class Knapsack(Problem):
         )
         self._room: float | None = None  # how many items fit, where all weigh the same
         if capacity is not None:
-            room = self.arrange(size or 1, self.fixed)["capacity"]
+            room = self.arrange(size or 1, fixed)["capacity"]
             if room.size == 1 and given.min() == given.max() > 0:
                 self._room = float(room.item() / given.max())
 
@@ -107,7 +125,11 @@ class Knapsack(Problem):
         counts_items = (weights == first[:, None, None]).all(axis=(1, 2)) & (first > 0)
         picks = capacity.min(axis=1) / np.where(counts_items, first, 1)
         exact = counts_items & (picks == np.floor(picks))
-        return Formulation.from_matrix(weights, capacity, integer_vertices=exact)
+        return _pattern(*weights.shape[1:]).with_arrays(
+            coefficients=weights.reshape(len(weights), weights.shape[1] * size),
+            rhs=np.where(capacity < NO_LIMIT, capacity, np.inf),
+            integer_vertices=exact,
+        )
 
     def solve_on_device(self, gains: Tensor, mask: Tensor | None) -> Tensor | None:
         if self._room is None:
@@ -145,11 +167,6 @@ class Knapsack(Problem):
                 decisions[rest] = branch_and_bound(gains[rest], take(mask, rest), left)
         return decisions
 
-    def fits(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
-        binary = ((decisions == 0) | (decisions == 1)).all(axis=1)
-        load = np.einsum("...rn,...n->...r", parameters["weights"], decisions)
-        return binary & _within(load, parameters["capacity"]).all(axis=1)
-
     def correct(self, plan: Plan) -> np.ndarray:
         if self.correction == "remove_all":
             return np.zeros_like(plan.decisions)
@@ -165,30 +182,7 @@ class Knapsack(Problem):
         each = self.penalty_share * plan.true["values"].clip(min=0) + self.penalty_fee
         return (each * (plan.decisions > corrected)).sum(axis=1)
 
-    def cuts(self, line: Line) -> Cuts:
-        """A set of items fits on one side of some t. Coming from either end of the line, follow
-        the best sets as they stop fitting, up to the first that never will."""
-        if line.name != "weights":
-            return super().cuts(line)
-        everyone = np.arange(len(line.base))
-        samples, direction = np.tile(everyone, 2), np.repeat([1.0, -1.0], len(everyone))
-        t, cuts = -direction * line.reach, []
-        while len(samples):
-            chosen = line.solve(samples, t)
-            rate = (chosen * line.slope[samples]).sum(axis=1)
-            room = line.true["capacity"][samples, 0] - (chosen * line.base[samples]).sum(axis=1)
-            full = np.divide(room, rate, out=np.full_like(t, np.inf), where=rate * direction > 0)
-            going = np.abs(full) < line.reach
-            samples, direction, full, t, rate = (
-                a[going] for a in (samples, direction, full, t, rate)
-            )
-            cuts.append((samples, full))
-            # Far enough on that no back end's tolerance still lets the set fit.
-            beyond = 10 * RESOLUTION * np.abs(line.at(samples, full)).sum(axis=1) / np.abs(rate)
-            beyond += RESOLUTION * (1 + np.abs(full))
-            t = direction * (np.maximum(direction * full, direction * t) + beyond)
-        return joined(cuts)
 
-
-def _within(load: np.ndarray, capacity: np.ndarray) -> np.ndarray:
-    return load <= capacity + kernels.FITS * np.abs(capacity)
+@functools.lru_cache(maxsize=64)
+def _pattern(rows: int, size: int) -> Formulation:
+    return Formulation.from_matrix(np.ones((rows, size)), 0.0)

@@ -6,10 +6,8 @@ Arc 2e runs along edge e, and arc 2e + 1 back against it. A line is a row (value
 import numpy as np
 
 from pno_lightning.jit import kernel
-from pno_lightning.problems.lines import RESOLUTION
 
 FITS = 1e-9  # a flow may exceed a capacity by this share of its largest edge
-FACE_VALUE, SCALED, REROUTED = range(3)
 
 Network = tuple[
     np.ndarray, np.ndarray, np.ndarray, int, int, int
@@ -137,88 +135,3 @@ def reroute(
         for edge in range(len(flat)):
             flows[sample, edge] = work[1][2 * edge + 1]
     return flows, empty, face_value
-
-
-@kernel
-def sweep(
-    network: Network,
-    base: np.ndarray,
-    slope: np.ndarray,
-    true: np.ndarray,
-    reach: float,
-    kind: int,
-    fee: float,
-) -> np.ndarray:
-    """Rows (sample, start, a, b, c, d): from that start, the plan is worth (a + bt) / (c + dt)."""
-    tails, heads, _, source, _, _ = network
-    work = _workspace(network)
-    planned, real = work[0], work[1]
-    table, count = np.empty((32 * len(base), 6)), 0
-    for sample in range(len(base)):
-        start, room = -reach, np.maximum(true[sample], 0.0)
-        while start < reach:
-            t = start + RESOLUTION * (1 + abs(start))
-            end, face_value, empty = _augment(network, base[sample], slope[sample], room, t, work)
-            a = b = rerouted = 0.0
-            for edge in range(len(tails)):
-                outward = (tails[edge] == source) - (heads[edge] == source)
-                a += outward * planned[2 * edge + 1, 0]
-                b += outward * planned[2 * edge + 1, 1]
-                rerouted += outward * real[2 * edge + 1]
-            # Within one set of paths the flow is a line, but the edge that it overfills changes.
-            while start < min(end, reach):
-                t = start + RESOLUTION * (1 + abs(start))
-                tightest, stop = (
-                    (-1, end) if kind == FACE_VALUE else _tightest(planned, room, t, end, kind)
-                )
-                if kind == FACE_VALUE:
-                    ratio = face_value, 0.0, 1.0, 0.0
-                elif tightest < 0:
-                    ratio = a, b, 1.0, 0.0
-                elif kind == REROUTED:
-                    ratio = rerouted - fee * empty, 0.0, 1.0, 0.0
-                else:
-                    back = 2 * tightest + 1
-                    ratio = (
-                        a * room[tightest],
-                        b * room[tightest],
-                        planned[back, 0],
-                        planned[back, 1],
-                    )
-                same = start > -reach
-                for k in range(4):
-                    same = same and table[count - 1, 2 + k] == ratio[k]
-                if not same:
-                    if count == len(table):
-                        table = np.concatenate((table, table))
-                    table[count, 0], table[count, 1] = sample, start
-                    for k in range(4):
-                        table[count, 2 + k] = ratio[k]
-                    count += 1
-                start = stop
-    return table[:count]
-
-
-@kernel
-def _tightest(
-    planned: np.ndarray, room: np.ndarray, t: float, horizon: float, kind: int
-) -> tuple[int, float]:
-    """The edge that the flow at t overfills most, or -1, and up to where that holds."""
-    tightest, fitting, of = -1, 1.0, 1.0
-    for edge in range(len(room)):
-        flow = planned[2 * edge + 1, 0] + t * planned[2 * edge + 1, 1]
-        if room[edge] * of < fitting * flow:
-            tightest, fitting, of = edge, room[edge], flow
-    for edge in range(len(room)):
-        value, rate = planned[2 * edge + 1, 0], planned[2 * edge + 1, 1]
-        if tightest < 0 or edge == tightest:
-            horizon = _before(horizon, t, value - room[edge], rate)
-        elif kind == SCALED:
-            worst, worst_rate = planned[2 * tightest + 1, 0], planned[2 * tightest + 1, 1]
-            horizon = _before(
-                horizon,
-                t,
-                room[edge] * worst - fitting * value,
-                room[edge] * worst_rate - fitting * rate,
-            )
-    return tightest, horizon

@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from pno_lightning.errors import InputError, require_choice, require_not_negative
-from pno_lightning.problems.base import Parameters
-from pno_lightning.problems.formulation import Formulation
+from pno_lightning.errors import InputError, UnboundedError, require_choice, require_not_negative
+from pno_lightning.problems.base import Correction, Penalty, Plan, adopt_repair
+from pno_lightning.problems.formulation import NO_LIMIT, Formulation
 from pno_lightning.problems.graphs import Edges, Graph, NetworkProblem, per_edge
-from pno_lightning.problems.lines import Line
 from pno_lightning.problems.max_flow import kernels
-from pno_lightning.problems.plan import Correction, Penalty, Plan
+from pno_lightning.problems.objective import AffineMap, Objective
+from pno_lightning.problems.parameters import Parameters, item_parameter
 
 
 class MaxFlow(NetworkProblem):
@@ -28,10 +28,14 @@ class MaxFlow(NetworkProblem):
             flow along the plan's augmenting paths again, in order, under the true capacities.
         path_fee: Under `reroute`, the penalty for each path that then carries nothing.
         penalty: Your own penalty.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.Oracle(MaxFlow([(0, 1), (1, 2)], source=0, sink=2)).solve([[5, 3]]).tolist()
+        [[3.0, 3.0]]
     """
 
-    objective, primary = "throughput", "capacities"
-    per_item = ("capacities",)
+    objective = ""
     corrects_from_prediction = True
 
     def __init__(
@@ -44,8 +48,8 @@ class MaxFlow(NetworkProblem):
         penalty: Penalty | None = None,
     ) -> None:
         if edges is None:
-            super().__init__(capacities=None)
-            self.lacks = "edges"
+            super().__init__(capacities=item_parameter(None, may_omit=True))
+            self.awaits = "edges"
             return
         self.graph = Graph(edges)
         self.remember(edges=self.graph.given)
@@ -53,16 +57,20 @@ class MaxFlow(NetworkProblem):
         tails, heads = self.edges.T
         count = len(self.edges)
         self.source, self.sink = source, sink = self.graph.ends(source, sink)
-        super().__init__(
-            count, throughput=1.0 * (tails == source) - (heads == source), capacities=None
+        names = self.graph.edge_names()
+        super().__init__(count, capacities=item_parameter(count, items=names, may_omit=True))
+        self.objective_function = Objective(
+            1, AffineMap(1.0 * (tails == source) - (heads == source))
         )
+        inner = self.graph.incidence[np.setdiff1d(self.edges, [source, sink])]
+        self._balance = Formulation.from_matrix(inner, 0.0, equal=True, integer=False)
         if isinstance(correction, str):
             require_choice("correction", correction, ["reroute", "scale"])
         require_not_negative(path_fee=path_fee)
         if path_fee and (correction != "reroute" or penalty):
             raise InputError("path_fee goes with the correction 'reroute', and no other penalty.")
-        self.use(correction, penalty)
-        self.correction, self.path_fee = correction, path_fee
+        adopt_repair(self, correction, penalty)
+        self.correction, self.path_fee, self.penalty = correction, path_fee, penalty
         # No two paths are equally long, and one with fewer edges is always shorter.
         roots = np.sqrt(_primes(count))
         lengths = 1 + roots / (roots[-1] * self.vertices)
@@ -73,20 +81,20 @@ class MaxFlow(NetworkProblem):
         return {"capacities": per_edge("capacities", parameters["capacities"], self.edges)}
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
-        inner = np.setdiff1d(self.edges, [self.source, self.sink])
-        balance, upper = self.graph.incidence()[inner], parameters["capacities"].clip(min=0)
-        return Formulation.from_matrix(balance, 0.0, equal=True, upper=upper, integer=False)
+        room = parameters["capacities"].clip(min=0)
+        return self._balance.with_arrays(upper=np.where(room < NO_LIMIT, room, np.inf))
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
         capacities = parameters["capacities"] * mask + np.zeros_like(gains)
-        return kernels.solve(self._network, capacities)
+        flows = kernels.solve(self._network, capacities)
+        if (endless := flows.max(axis=1, initial=0) >= NO_LIMIT).any():
+            cause = "unbounded: along some path every capacity is 1e20 or more, which means none."
+            raise UnboundedError(int(endless.argmax()), cause)
+        return flows
 
     def fits(self, decisions: np.ndarray, parameters: Parameters) -> np.ndarray:
         slack = kernels.FITS * decisions.max(axis=1, keepdims=True)
-        within = (decisions <= parameters["capacities"].clip(min=0) + slack).all(axis=1)
-        if self.own_correction:  # which may also have broken the balance at a vertex
-            within &= super().fits(decisions, parameters)
-        return within
+        return (decisions <= parameters["capacities"].clip(min=0) + slack).all(axis=1)
 
     def correct(self, plan: Plan) -> np.ndarray:
         if self.correction == "reroute":
@@ -100,27 +108,8 @@ class MaxFlow(NetworkProblem):
     def penalize(self, plan: Plan, corrected: np.ndarray) -> np.ndarray:
         return self.path_fee * self._reroute(plan)[1] if self.path_fee else np.zeros(len(corrected))
 
-    def face_value(self, plan: Plan) -> np.ndarray:
-        """Each augmenting path is worth the true capacity of its predicted bottleneck."""
-        return self._reroute(plan)[2]
-
     def _reroute(self, plan: Plan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return kernels.reroute(self._network, plan.predicted["capacities"], plan.true["capacities"])
-
-    def pieces(self, line: Line, samples: slice, corrected: bool) -> np.ndarray:
-        if corrected and (self.own_correction or self.own_penalty):
-            raise InputError(
-                "an exact search along a line can't follow your own correction or penalty of a "
-                "flow. Use the built-in ones, or the method ScoreFunction or Hedged."
-            )
-        value = {"reroute": kernels.REROUTED, "scale": kernels.SCALED}
-        kind = value[str(self.correction)] if corrected else kernels.FACE_VALUE
-        base, slope, true = (a[samples] for a in (line.base, line.slope, line.true["capacities"]))
-        table = kernels.sweep(
-            self._network, base, slope, true, line.reach, kind, float(self.path_fee)
-        )
-        table[:, 0] += samples.start
-        return table
 
 
 def _primes(count: int) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""Deciding on a prediction under which the model is infeasible or unbounded.
+
+Both rules make the least change that lets the model be solved, and use nothing but the prediction,
+so they hold in training, in scoring and in use alike.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pno_lightning.errors import InfeasibleError, UnboundedError
+from pno_lightning.problems.formulation import Formulation
+
+Solve = Callable[[np.ndarray, Formulation], np.ndarray]
+
+
+class Movable(NamedTuple):
+    """The parts of one sample's model that the predicted parameters set."""
+
+    rows: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    gains: np.ndarray
+
+    @classmethod
+    def between(cls, one: Formulation, other: Formulation, gains: np.ndarray) -> "Movable":
+        """From the same model under two predictions that differ everywhere."""
+        rows = one.rhs[0] != other.rhs[0]
+        rows[one.rows[one.coefficients[0] != other.coefficients[0]]] = True
+        return cls(rows, one.lower[0] != other.lower[0], one.upper[0] != other.upper[0], gains)
+
+
+def decide_in_range(
+    gains: np.ndarray, f: Formulation, movable: Movable, solve: Solve
+) -> np.ndarray:
+    """One sample's decision, `[1, n]`. It meets all constraints but the predicted ones."""
+    fallback = None
+    try:
+        return solve(gains, f)
+    except InfeasibleError:
+        f, fallback = _loosened(f, movable, solve)
+    except UnboundedError:
+        pass
+    # Through a predicted constraint, even a fixed objective can become unbounded.
+    is_constraint = movable.rows.any() or movable.lower.any() or movable.upper.any()
+    for trial in _bounded_gains(gains, f, movable.gains | is_constraint, solve):
+        try:
+            return solve(trial, f)
+        except UnboundedError:
+            continue
+        except InfeasibleError:  # by rounding: the loosened model may have just this one point
+            if fallback is None:
+                raise
+            return fallback
+    return solve(0 * gains, f)
+
+
+def matrix_of(f: Formulation) -> sparse.csr_array:
+    return sparse.csr_array(
+        (f.coefficients[0], f.columns, f.row_start), (len(f.equal), f.variables)
+    )
+
+
+def _loosened(f: Formulation, movable: Movable, solve: Solve) -> tuple[Formulation, np.ndarray]:
+    """With the predicted limits given up by the least total, and a decision that then fits."""
+    count, matrix, unit = f.variables, matrix_of(f), sparse.eye_array(f.variables, format="csr")
+    low, high = (np.flatnonzero(side) for side in (movable.lower, movable.upper))
+    loose, linear = movable.rows.copy(), len(f.equal) - sum(f.cones)
+    for start, size in zip(linear + np.cumsum([0, *f.cones]), f.cones, strict=False):
+        loose[start : start + size] = loose[start : start + size].any() & (np.arange(size) == 0)
+    # The predicted bounds become the first rows. An equality gets a slack each way.
+    first = len(low) + len(high)
+    up, down = np.flatnonzero(np.r_[np.ones(first), loose]), first + np.flatnonzero(loose & f.equal)
+    rows = sparse.vstack([-unit[low], unit[high], matrix], "csr")
+    sizes = abs(rows).max(axis=1).toarray().ravel()
+    sizes[sizes == 0] = 1
+    slacks = np.r_[up, down]
+    giving = sparse.csr_array(
+        (np.r_[-sizes[up], sizes[down]], (slacks, np.arange(len(slacks)))),
+        (len(sizes), len(slacks)),
+    )
+    elastic = Formulation.from_matrix(
+        sparse.hstack([rows, giving], "csr"),
+        np.r_[-f.lower[0, low], f.upper[0, high], f.rhs[0]],
+        equal=np.r_[np.zeros(first, bool), f.equal],
+        lower=np.r_[np.where(movable.lower, -np.inf, f.lower[0]), np.zeros(len(slacks))],
+        upper=np.r_[np.where(movable.upper, np.inf, f.upper[0]), np.full(len(slacks), np.inf)],
+        integer=np.r_[f.integer, np.zeros(len(slacks), bool)],
+    ).with_arrays(cones=f.cones)
+    found = solve(np.r_[np.zeros(count), -np.ones(len(slacks))][None], elastic)
+    point, given = found[:, :count], -(giving @ found[0, count:])[first:]
+    lower = np.where(movable.lower, np.minimum(f.lower, point), f.lower)
+    upper = np.where(movable.upper, np.maximum(f.upper, point), f.upper)
+    return f.with_arrays(rhs=f.rhs + given, lower=lower, upper=upper), point
+
+
+def _bounded_gains(
+    gains: np.ndarray, f: Formulation, movable: np.ndarray, solve: Solve
+) -> Iterator[np.ndarray]:
+    """The gains, then the nearest ones under which the model is bounded.
+
+    Those are the gains that some prices of the rows can match: the dual must be feasible.
+    """
+    yield gains
+    matrix = matrix_of(f)[np.isfinite(f.rhs[0])]
+    either_sign = f.equal | (np.arange(len(f.equal)) >= len(f.equal) - sum(f.cones))
+    either_sign = either_sign[np.isfinite(f.rhs[0])]
+    if f.quadratic is not None:
+        matrix = sparse.vstack([matrix, f.quadratic], "csr")
+        either_sign = np.r_[either_sign, np.ones(f.variables, bool)]
+    has_lower, has_upper = np.isfinite(f.lower[0]), np.isfinite(f.upper[0])
+    unit = sparse.eye_array(f.variables, format="csc")[:, np.flatnonzero(movable)]
+    signs = sparse.diags_array(np.where(has_lower, -1.0, 1.0), format="csr")
+    open_ended, moves = ~(has_lower & has_upper), unit.shape[1]
+    dual = Formulation.from_matrix(
+        (signs @ sparse.hstack([matrix.T, unit, -unit], "csr"))[open_ended],
+        (signs @ gains[0])[open_ended],
+        equal=~(has_lower | has_upper)[open_ended],
+        lower=np.r_[np.where(either_sign, -np.inf, 0), np.zeros(2 * moves)],
+        upper=np.inf,
+        integer=False,
+    )
+    try:
+        found = solve(np.r_[np.zeros(matrix.shape[0]), -np.ones(2 * moves)][None], dual)
+    except InfeasibleError:  # it is unbounded whatever is predicted
+        raise UnboundedError(0) from None
+    down, up = np.split(found[0, matrix.shape[0] :], 2)
+    # A little beyond the edge, the endless direction loses rather than ties.
+    for overshoot in (1 + 1e-6, 1):
+        yield gains - overshoot * (unit @ (down - up))
