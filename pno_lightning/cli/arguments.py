@@ -40,6 +40,7 @@ class Sources:
     Attributes:
         args: All of them, as arguments for the parser.
         files: The files that they name.
+        records: The checkpoint's record under its path, to save reading it again.
     """
 
     def __init__(self, given: list[str], resumes: bool) -> None:
@@ -60,10 +61,11 @@ class Sources:
 
         paths = [config.get("ckpt_path") for config in configs.values()]
         paths += [path for _, (key, path) in options if key == "--ckpt_path"]
-        first = []
+        first, self.records = [], {}
         if path := next(filter(None, reversed(paths)), None):
             named = set(re.findall(r"[\w.]+", " ".join([*args, *map(str, configs.values())])))
-            stored = _stored_settings(read_record(str(path)), named, resumes)
+            self.records[str(path)] = record = read_record(str(path))
+            stored = _stored_settings(record, named, resumes)
             first = ["--config", as_yaml(shortened(stored))]
         for at, config in configs.items():
             # As text it would lose its folder, which the names of other configs are relative to.

@@ -103,7 +103,9 @@ class Commands(LightningCLI):
             raise (cause if isinstance(cause, MemoryError) else InputError(str(cause))) from None
         self.model.trainer_settings = plain_settings(self._resolved["trainer"])
         if self._checkpoint:
-            self._record = read_record(self._checkpoint)
+            self._record = self._sources.records.get(self._checkpoint) or read_record(
+                self._checkpoint
+            )
             self.datamodule.adopt(self._record["learned"])
         tracking.start_wandb(self._trackers, self._resolved)
 

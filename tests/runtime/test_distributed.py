@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from forking import forked
 from helpers import QUIET, ROOT, evaluate, fit, orders, python, run, trainer
 from lightning.pytorch.strategies import FSDPStrategy
 from scenarios import built, weights
@@ -38,7 +39,7 @@ def test_two_torchrun_nodes():
 
     def node(rank):
         launch = f"--nnodes=2 --node-rank={rank} --master-addr=127.0.0.1 --master-port={port}"
-        return python("-m", "torch.distributed.run", *launch.split(), SCRIPT, "node")
+        return forked("-m", "torch.distributed.run", *launch.split(), SCRIPT, "node")
 
     with ThreadPoolExecutor() as pool:
         for result in pool.map(node, (0, 1)):
@@ -57,7 +58,7 @@ def test_the_command_line(config):
     settings = ["-c", ROOT / "examples/orders.yaml", "--model=SPOPlus", "--trainer.max_epochs=2"]
     several = ["-c", ROOT / "configs" / "trainer" / f"{config}.yaml", *QUIET]
     own = ["--data.batch_size=4", "--then_test=true", "--trainer.default_root_dir=two"]
-    result = python("-m", "pno_lightning", "fit", *settings, *several, *own)
+    result = forked("-m", "pno_lightning", "fit", *settings, *several, *own)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("random choice") == 2
     one, (two,) = fit(*settings, "--data.batch_size=8"), Path("two").iterdir()
@@ -68,7 +69,7 @@ def test_the_command_line(config):
     assert "train/loss" in logged and "test/regret" in logged
     assert "Warning" not in result.stderr and ".py:" not in result.stderr
     predict = ["predict", "--ckpt_path", two / "checkpoints/best.ckpt", "--data.eval_batch_size=7"]
-    result = python("-m", "pno_lightning", *predict, *several, "--output=two.csv")
+    result = forked("-m", "pno_lightning", *predict, *several, "--output=two.csv")
     assert result.returncode == 0, result.stderr
     run(*predict, "--output=one.csv")
     assert Path("one.csv").read_text() == Path("two.csv").read_text()
