@@ -77,15 +77,16 @@ def carry_out(operation, args, kwargs):
     leaves, shape = pytree.tree_flatten((args, kwargs))
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     remote = {id(each.local): each for each in tensors if isinstance(each, Remote)}
-    target = kwargs.get("device")
+    target = next((leaf for leaf in leaves if isinstance(leaf, torch.device)), None)
     ends_remote = target.type == DEVICE.type if target else bool(remote)
     if not remote and not ends_remote:
         return operation(*args, **kwargs)
     local = [each for each in tensors if not isinstance(each, Remote) and each.dim()]
     if remote and local and not may_mix(operation, args):
         note(f"mixed devices in {operation}")
+    leaves = [torch.device("cpu") if a is target and target else a for a in leaves]
     plain, named = pytree.tree_unflatten([getattr(a, "local", a) for a in leaves], shape)
-    result = operation(*plain, **named | ({"device": torch.device("cpu")} if target else {}))
+    result = operation(*plain, **named)
     if operation._schema.is_mutable and result is getattr(args[0], "local", args[0]):
         return args[0]
 
