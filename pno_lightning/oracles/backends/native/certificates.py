@@ -6,8 +6,8 @@ NaN fails them all.
 
 import math
 
-from pno_lightning.jit import inner_kernel
-from pno_lightning.oracles.backends.native.memory import Floats, fill
+from pno_lightning.jit import inner_kernel, summing_inner_kernel
+from pno_lightning.oracles.backends.native.memory import Floats, at, fill
 from pno_lightning.oracles.backends.native.model import Model
 
 ROW_TOLERANCE = 1e-12
@@ -27,14 +27,15 @@ def _measure(m: Model) -> None:
 
 
 @inner_kernel
-def _charge(m: Model, j: int) -> tuple[float, float]:
-    """What the duals charge for a column, and the size of its terms."""
-    total, size = 0.0, 0.0
-    for e in range(m.start[j], m.start[j + 1]):
+def _charge(m: Model) -> tuple[Floats, Floats]:
+    """What the duals charge for each column, and the size of its terms."""
+    totals, sizes = m.spare, at(m.spare, m.span)
+    fill(m.spare, 0.0, 2 * m.span)
+    for e in range(m.start[m.columns]):
         term = m.entry[e] * m.y[m.row_of[e]]
-        total += term
-        size += abs(term)
-    return total, size
+        totals[m.column_of[e]] += term
+        sizes[m.column_of[e]] += abs(term)
+    return totals, sizes
 
 
 @inner_kernel
@@ -50,7 +51,7 @@ def is_feasible(m: Model) -> bool:
     return holds
 
 
-@inner_kernel
+@summing_inner_kernel
 def cost_in_use(m: Model, sizes: Floats) -> tuple[float, float]:
     """The size of the objective's terms at `x`, and that size for each unit of `x`.
 
@@ -79,10 +80,11 @@ def is_optimal(m: Model, gradient: Floats, sizes: Floats) -> bool:
         m.y[row] = m.y[row] if m.equal[row] | (tight & (m.y[row] < 0)) else 0.0
     terms, each = cost_in_use(m, sizes)
     tolerance, holds = min(COST_TOLERANCE * each, 1e-6), True
+    charges, charge_sizes = _charge(m)
     for j in range(m.columns):
-        charge, size = _charge(m, j)
-        reduced, size = gradient[j] - charge, size + abs(sizes[j])
-        room = m.x[j] - m.lower[j] if reduced > 0 else m.upper[j] - m.x[j]
+        reduced, size = gradient[j] - charges[j], charge_sizes[j] + abs(sizes[j])
+        below, above = m.x[j] - m.lower[j], m.upper[j] - m.x[j]
+        room = below if reduced > 0 else above
         error = abs(reduced) if room > 0 else -abs(reduced)
         holds &= (error + ROUNDING * size <= tolerance) | (m.lower[j] == m.upper[j])
         # A tiny cost still counts where its variable can go far.
@@ -101,8 +103,9 @@ def is_infeasible(m: Model) -> bool:
             terms += abs(m.y[row] * m.upper[m.columns + row])
         else:
             m.y[row] = 0.0
+    charges, sizes = _charge(m)
     for j in range(m.columns):
-        charge, size = _charge(m, j)
+        charge, size = charges[j], sizes[j]
         most = charge * (m.upper[j] if charge > 0 else m.lower[j])
         if abs(most) < math.inf or abs(charge) > ROW_TOLERANCE * size:
             shortfall -= most

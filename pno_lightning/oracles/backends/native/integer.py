@@ -6,6 +6,7 @@ the best decision and the branching history of the first.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,13 +37,21 @@ from pno_lightning.oracles.backends.native.vertex import polish
 GAP = 1e-11  # of the objective's terms: a node that can't gain more than this is closed
 DRIFT = 1e-9  # of their terms: how far a node's sums may be from the model's own
 COST_RANGE = 1e7  # a cost this many times those in use would drown them in a pivot
-PLAIN_SEARCH = 12  # times the root's work
-CUT_ROUNDS = 8
-PATIENCE = 0.1  # the share of the budget that a search gets before it must show progress
+CUT_ROUNDS = 20
+STALLED = 0.01  # of the bound's rise so far: a round of cuts that adds less is the last
+PERSISTENCE = 5  # a search that is nearly through gets this many times its patience on top
 HEADER = 8
 
 # The search's own memory starts with these numbers, and then has seven vectors and the stack.
 CUTOFF, BEST, STEP = range(3)
+
+
+class Effort(NamedTuple):
+    """How hard to try on a sample."""
+
+    patience: int  # the work after which a search must show progress
+    plain_search: float  # the work before any cuts, in multiples of the root's
+    most_rows: int  # with the cuts
 
 
 @outer_kernel
@@ -54,7 +63,7 @@ def solve_integer(
     first: int,
     budget: int,
     stack: np.ndarray,
-    most_rows: int,
+    effort: Effort,
 ) -> int:
     """Solve from sample `first` on. Returns the sample to go on from."""
     m = model_in(at(memory, 0), at(pattern, 0), layout[0], layout[1], layout[2])
@@ -62,9 +71,9 @@ def solve_integer(
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
         m.warm[0], m.value_unit[0] = 0, min(m.value_unit[0], 1.0)
-        status = optimize(m, t, moved, budget)
+        status = optimize(m, t, moved, effort.patience)
         if status == OPTIMAL:
-            status = _from_root(m, t, at(stack, 0), len(stack), most_rows, budget)
+            status = _from_root(m, t, at(stack, 0), len(stack), effort, budget)
         m.warm[0], batch.status[sample] = 0, status
         store(m, batch, sample)
         work += t.work[0] + m.span
@@ -74,7 +83,7 @@ def solve_integer(
 
 
 @inner_kernel
-def _from_root(m: Model, t: Tableau, own: Floats, room: int, most_rows: int, budget: int) -> int:
+def _from_root(m: Model, t: Tableau, own: Floats, room: int, effort: Effort, budget: int) -> int:
     best, checksum, history = at(own, 8), at(own, 8 + m.span), at(own, 8 + 2 * m.span)
     root = at(own, 8 + 7 * m.span)
     read_point(m, t)
@@ -94,12 +103,13 @@ def _from_root(m: Model, t: Tableau, own: Floats, room: int, most_rows: int, bud
     shrink(m, t, math.inf)
     used = transfer(t, root, SAVE)
     frames, room = at(root, used), room - 8 - 7 * m.span - used
-    status = _search(m, t, own, frames, room, min(PLAIN_SEARCH * t.work[0], budget), budget)
+    plain = min(int(effort.plain_search * t.work[0]), budget)
+    status = _search(m, t, own, frames, room, effort.patience, plain)
     if status == OVER_BUDGET:
         transfer(t, root, RESTORE)
-        status = _tighten_root(m, t, own[CUTOFF], most_rows, budget)
+        status = _tighten_root(m, t, own[CUTOFF], effort.most_rows, effort.patience)
         if status == OPTIMAL:
-            status = _search(m, t, own, frames, room, budget, budget)
+            status = _search(m, t, own, frames, room, effort.patience, budget)
     if status in (DOUBTFUL, OVER_BUDGET):
         return status
     if own[BEST] == math.inf:
@@ -127,6 +137,8 @@ def _objective_step(m: Model) -> float:
 def _tighten_root(m: Model, t: Tableau, cutoff: float, most_rows: int, budget: int) -> int:
     first = t.objective[0]
     for _ in range(CUT_ROUNDS):
+        if t.work[0] > 0.8 * budget:
+            break
         before = t.objective[0]
         shrink(m, t, cutoff - before)
         if not add_cuts(m, t, most_rows):
@@ -136,14 +148,14 @@ def _tighten_root(m: Model, t: Tableau, cutoff: float, most_rows: int, budget: i
         if status != OPTIMAL:
             return status
         drop_slack_cuts(m, t)
-        if t.objective[0] - before <= 0.03 * (min(cutoff, 2 * t.objective[0] - first) - first):
+        if t.objective[0] - before <= STALLED * (min(cutoff, 2 * t.objective[0] - first) - first):
             break
     return OPTIMAL
 
 
 @inner_kernel
 def _search(
-    m: Model, t: Tableau, own: Floats, frames: Floats, room: int, limit: int, budget: int
+    m: Model, t: Tableau, own: Floats, frames: Floats, room: int, patience: int, budget: int
 ) -> int:
     """Close every node below this one. `frames` holds the branches that are yet to be taken."""
     history = at(own, 8 + 2 * m.span)
@@ -159,8 +171,8 @@ def _search(
             distance = t.low[slot] - value if rising else value - t.high[slot]
             learning, parent = 4 * t.variable[slot] + 2 * rising, t.objective[0]
         fill(t.weight, 1.0, t.span)
-        allowed = int(budget * (PATIENCE + math.sqrt(closed)))
-        status = dual(t, own[CUTOFF], min(limit, allowed))
+        allowed = int(patience * (1 + PERSISTENCE * closed))
+        status = dual(t, own[CUTOFF], min(allowed, budget))
         if status in (DOUBTFUL, OVER_BUDGET):
             return status
         if learning >= 0 and status != INFEASIBLE and distance > 1e-3:

@@ -17,13 +17,21 @@ from pno_lightning.oracles.backends.native.simplex import (
     INFEASIBLE,
     OPTIMAL,
     OVER_BUDGET,
+    SMALLEST_PIVOT,
     UNBOUNDED,
     dual,
     primal,
     violated_row,
 )
-from pno_lightning.oracles.backends.native.tableau import Tableau, evaluate, price, tableau_in
-from pno_lightning.oracles.backends.native.vertex import MARGIN, polish
+from pno_lightning.oracles.backends.native.tableau import (
+    Tableau,
+    evaluate,
+    gather,
+    pivot,
+    price,
+    tableau_in,
+)
+from pno_lightning.oracles.backends.native.vertex import MARGIN, TIGHT, polish
 
 TOLERANCE = 1e-10  # in units of the usual bound
 FAR = 1e6  # in the same units: a bound that would swamp the other values
@@ -45,9 +53,13 @@ def solve_linear(
         moved = load(m, batch, sample, sample == first)
         if len(batch.basis):  # a degenerate vertex has several bases, and several duals
             m.warm[0] = 0
-        while True:
-            cold = not m.warm[0]
-            status, clear = optimize(m, t, moved, budget), True
+        # Warm, then with that basis factorised afresh; then both again from the slack basis.
+        for attempt in range(0 if m.warm[0] else 2, 4):
+            if attempt == 2:
+                m.warm[0] = 0
+            elif attempt % 2 and m.warm[0]:
+                _factorize(m, t)
+            status, clear = optimize(m, t, moved or attempt > 0, budget), True
             if status == OPTIMAL:
                 clear = _break_ties(m, t, budget)
                 read_point(m, t)
@@ -55,9 +67,8 @@ def solve_linear(
                 if not (certificates.is_feasible(m) and certificates.is_optimal(m, m.cost, m.cost)):
                     status = DOUBTFUL
             work += t.work[0] + m.span
-            if cold or (clear and status < DOUBTFUL):
+            if (clear and status < DOUBTFUL) or (status == OVER_BUDGET and attempt == 2):
                 break
-            m.warm[0] = 0
         m.warm[0] &= status < DOUBTFUL
         batch.status[sample] = status
         store(m, batch, sample)
@@ -127,6 +138,29 @@ def _start_from_slacks(m: Model, t: Tableau) -> None:
     if m.tie_break[0] == 0:  # between 1 and 2, with no simple relation among them
         for v in range(m.columns + m.rows):
             m.tie_break[v] = 1 + 1000 * math.sqrt(v + math.pi) % 1
+
+
+@inner_kernel
+def _factorize(m: Model, t: Tableau) -> None:
+    """Build the tableau of the present basis anew, which sheds the rounding of past pivots."""
+    read_point(m, t)
+    is_basic = m.spare
+    fill(is_basic, 0.0, m.span)
+    for row in range(m.rows):
+        is_basic[t.variable[t.first_row + row]] = 1.0
+    _start_from_slacks(m, t)
+    for column in range(m.columns):
+        if is_basic[column]:
+            count, best, largest = gather(t, column), np.int64(-1), SMALLEST_PIVOT
+            for k in range(count):
+                if abs(t.column[k]) > largest and not is_basic[t.variable[t.first_row + t.rows[k]]]:
+                    best, largest = t.rows[k], abs(t.column[k])
+            if best >= 0:
+                pivot(t, best, column, count)
+    for j in range(m.columns):
+        t.value[j], t.low[j] = m.x[t.variable[j]], m.lower[t.variable[j]]
+        if t.value[j] - t.low[j] <= TIGHT * m.value_unit[0]:
+            t.value[j] = t.low[j]
 
 
 @inner_kernel

@@ -94,5 +94,5 @@ def transfer(t: Tableau, saved: Floats, saving: bool) -> int:
     for vector in range(4):  # the values, both bounds and the variables lie one after another
         place = _transfer(at(t.value, vector * t.span), place, width, saving)
         place = _transfer(at(t.value, vector * t.span + t.first_row), place, height, saving)
-    t.work[0] += (height + 5) * (10 + lines // 3)
+    t.work[0] += (height + 5) * (10 + lines // 2)
     return (8 + (height + 1) * lines + 4 * (width + height) + 7) & -8

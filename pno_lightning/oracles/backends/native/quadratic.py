@@ -52,13 +52,13 @@ def solve_quadratic(
     """Solve from sample `first` on. Returns the sample to go on from.
 
     `second` has the second tableau's offset, stride and span, and the offset of room for the scaled
-    `quadratic`, a product of its size and two vectors.
+    `quadratic`, two vectors and a row of the first tableau for each variable.
     """
     m = model_in(at(memory, 0), at(pattern, 0), layout[0], layout[1], layout[2])
     t, work = tableau_in(at(memory, layout[3]), layout[4], layout[5]), 0
     pairs, n = tableau_in(at(memory, second[0]), second[1], second[2]), m.columns
     curvature = at(memory, second[3])
-    gradient, sizes = at(curvature, 2 * n * n), at(curvature, 2 * n * n + m.span)
+    gradient, sizes = at(curvature, n * n), at(curvature, n * n + m.span)
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
         m.warm[0] = 0
@@ -125,9 +125,10 @@ def _pair_up(m: Model, t: Tableau, pairs: Tableau, curvature: Floats, gradient: 
     pairs.height[0], pairs.width[0], pairs.work[0] = size, size, 0
     pairs.tolerance[0] = t.tolerance[0]
     fill(pairs.reduced, 0.0, (size + 1) * pairs.stride)
-    product = at(curvature, n * n)  # curvature·Z
+    product = at(gradient, 2 * m.span)  # curvature·Z
+    fill(product, 0.0, n * t.stride)
     for v in range(n):
-        own, target = at(curvature, v * n), at(product, v * n)
+        own, target = at(curvature, v * n), at(product, v * t.stride)
         for j in range(n):
             target[j] = own[t.variable[j]] if t.variable[j] < n else 0.0
         for row in range(m.rows):
@@ -138,12 +139,12 @@ def _pair_up(m: Model, t: Tableau, pairs: Tableau, curvature: Floats, gradient: 
         v, target = t.variable[j], at(pairs.entries, j * pairs.stride)
         slope = gradient[v]
         if v < n:
-            copy(at(product, v * n), target, n)
+            copy(at(product, v * t.stride), target, n)
         for row in range(m.rows):
             basic, entry = t.variable[t.first_row + row], t.entries[row * t.stride + j]
             pairs.entries[(n + row) * pairs.stride + j], target[n + row] = entry, -entry
             if basic < n and entry != 0:
-                add_multiple(target, at(product, basic * n), entry, n)
+                add_multiple(target, at(product, basic * t.stride), entry, n)
                 slope += entry * gradient[basic]
         _place(pairs, j, v, t.value[j], t.low[j], t.high[j])
         _place(pairs, pairs.first_row + j, v + size, slope, -math.inf, math.inf)

@@ -6,8 +6,6 @@ the tolerance, the one with the largest pivot.
 
 import math
 
-import numpy as np
-
 from pno_lightning.jit import inner_kernel
 from pno_lightning.oracles.backends.native.memory import Floats, at, bits
 from pno_lightning.oracles.backends.native.tableau import Tableau, gather, move, pivot
@@ -22,19 +20,22 @@ PLACE = 2**24 - 1  # a score's last bits hold its place, so that one maximum fin
 @inner_kernel
 def blocking_row(t: Tableau, direction: float, count: int) -> tuple[int, float]:
     """The row that first stops the gathered column's variable, or -1, and after what distance."""
-    reach = math.inf
+    reach, tolerance = math.inf, t.tolerance[0]
     for k in range(count):
         slot, rate = t.first_row + t.rows[k], direction * t.column[k]
-        room = t.high[slot] - t.value[slot] if rate > 0 else t.value[slot] - t.low[slot]
-        t.spare[k] = max(room, 0.0)
-        if abs(rate) > SMALLEST_PIVOT:
-            reach = min(reach, (t.spare[k] + t.tolerance[0]) / abs(rate))
-    row, distance, largest = -1, math.inf, SMALLEST_PIVOT
-    for k in range(count if reach < math.inf else 0):
-        size = abs(t.column[k])
-        if (size > largest) & (t.spare[k] <= reach * size):
-            row, distance, largest = t.rows[k], t.spare[k] / size, size
-    return row, distance
+        inverse = 1 / rate
+        ratio = max(
+            (t.high[slot] - t.value[slot]) * inverse, (t.low[slot] - t.value[slot]) * inverse
+        )
+        t.spare[k] = max(ratio, 0.0) if abs(rate) > SMALLEST_PIVOT else math.inf
+        reach = min(reach, t.spare[k] + tolerance * abs(inverse))
+    if reach == math.inf:
+        return -1, reach
+    best = 0
+    for k in range(count):
+        best = max(best, ((bits(abs(t.column[k])) | PLACE) - k) * (t.spare[k] <= reach))
+    k = PLACE - (best & PLACE)
+    return t.rows[k], t.spare[k]
 
 
 @inner_kernel
@@ -99,62 +100,54 @@ def dual(t: Tableau, cutoff: float, budget: int) -> int:
         entries, slot = at(t.entries, row * t.stride), t.first_row + row
         sign = 1.0 if t.value[slot] < t.low[slot] else -1.0
         target = t.low[slot] if sign > 0 else t.high[slot]
-        found = np.int64(0)  # a plain 0 would have its callees compiled twice
         for j in range(t.width[0]):
             rate = sign * entries[j]
-            t.columns[found] = j
-            found += ((rate > 0) & (t.value[j] < t.high[j])) | (
-                (rate < 0) & (t.value[j] > t.low[j])
-            )
-        for k in range(found):
-            j = t.columns[k]
-            t.spare[k] = max(t.reduced[j] / (sign * entries[j]), 0.0)
+            helps = ((rate > 0) & (t.value[j] < t.high[j])) | ((rate < 0) & (t.value[j] > t.low[j]))
+            inverse, usable = 1 / rate, helps & (abs(rate) > SMALLEST_PIVOT)
+            ratio = abs(max(t.reduced[j] * inverse, 0.0))
+            t.ratio[j] = ratio if usable else math.inf
+            t.spare[j] = ratio + DUAL_TOLERANCE * abs(inverse) if usable else math.inf
         # A variable that reaches its other bound first is moved there, and the next one tried.
         while True:
-            missing = sign * (target - t.value[slot])
-            k = _entering(t, entries, found)
-            t.work[0] += t.width[0] + 6 * found
-            if k < 0:
+            missing, column = sign * (target - t.value[slot]), _entering(t, entries)
+            t.work[0] += t.width[0]
+            if column < 0:
                 t.stuck[0] = row
-                return INFEASIBLE if _out_of_reach(t, entries, found, missing) else DOUBTFUL
-            column = t.columns[k]
+                return INFEASIBLE if _out_of_reach(t, entries, sign, missing) else DOUBTFUL
             rate, count = sign * entries[column], gather(t, column)
             end = t.high[column] if rate > 0 else t.low[column]
             passes = rate * (end - t.value[column]) < missing - t.tolerance[0]
-            if t.spare[k] == 0:
+            if t.ratio[column] == 0:
                 t.reduced[column] = 0.0
             move(t, column, end if passes else t.value[column] + missing / rate, count)
             if t.objective[0] >= cutoff:
                 return CUT_OFF
             if not passes:
                 break
-            found -= 1
-            t.columns[k], t.spare[k] = t.columns[found], t.spare[found]
+            t.ratio[column] = t.spare[column] = math.inf
         t.value[slot] = target
         pivot(t, row, column, count)
     return OVER_BUDGET
 
 
 @inner_kernel
-def _entering(t: Tableau, entries: Floats, found: int) -> int:
-    """Which of the listed columns enters, given their ratios in `spare`, or -1."""
-    reach = math.inf
-    for k in range(found):
-        size = abs(entries[t.columns[k]])
-        if (t.spare[k] < reach) & (size > SMALLEST_PIVOT):
-            reach = min(reach, t.spare[k] + DUAL_TOLERANCE / size)
-    best, largest = -1, SMALLEST_PIVOT
-    for k in range(found):
-        if t.spare[k] <= reach and abs(entries[t.columns[k]]) > largest:
-            best, largest = k, abs(entries[t.columns[k]])
-    return best
+def _entering(t: Tableau, entries: Floats) -> int:
+    """The column that enters or -1, given each one's `ratio`, and in `spare` its utmost."""
+    reach, best = bits(math.inf), 0
+    for j in range(t.width[0]):
+        reach = min(reach, bits(t.spare[j]))
+    for j in range(t.width[0] if reach < bits(math.inf) else 0):
+        score = (bits(abs(entries[j])) | PLACE) - j
+        best = max(best, score if bits(t.ratio[j]) <= reach else 0)
+    return PLACE - (best & PLACE) if best else -1
 
 
 @inner_kernel
-def _out_of_reach(t: Tableau, entries: Floats, found: int, missing: float) -> bool:
+def _out_of_reach(t: Tableau, entries: Floats, sign: float, missing: float) -> bool:
     """Whether neither rounding nor the entries too small to pivot on can explain a shortfall."""
     missing -= 100 * t.tolerance[0]
-    for k in range(found):
-        j = t.columns[k]
-        missing -= abs(entries[j]) * min(t.high[j] - t.low[j], 1e16 * t.tolerance[0])
+    for j in range(t.width[0]):
+        if entries[j] != 0:
+            room = t.high[j] - t.value[j] if sign * entries[j] > 0 else t.value[j] - t.low[j]
+            missing -= abs(entries[j]) * min(room, 1e16 * t.tolerance[0])
     return missing > 0

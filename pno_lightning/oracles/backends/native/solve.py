@@ -1,6 +1,5 @@
 """Which samples the native back end takes on, how hard it tries, and what it answers."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from pno_lightning.problems.formulation import Formulation, Rows
 
 WORK_A_SECOND = 1e9  # what a slow machine does
 FEW_ENTRIES = 3  # a column; the tableau of such a matrix stays sparse
+FEW_ROWS = 10  # up to here a solver's cuts gain little, and it must search too
 SEPARATION_ROUNDS = 200
 
 
@@ -31,18 +31,19 @@ class Limits:
     dense_cells: int
     sparse_cells: int
     integer_cells: int
-    continuous_work: int
-    integer_work: int
+    work: int
+    gives_way: bool  # whether to leave a search early, where a solver would likely be faster
 
     def within(self, seconds: float) -> "Limits":
-        if seconds == math.inf:
-            return self
-        most = int(min(seconds * WORK_A_SECOND, 2**62))
-        return replace(
-            self,
-            continuous_work=min(self.continuous_work, most),
-            integer_work=min(self.integer_work, most),
-        )
+        return replace(self, work=int(min(self.work, seconds * WORK_A_SECOND)))
+
+    def patience(self, f: Formulation) -> int:
+        """The work that a search gets without progress: about a tenth of a solver's."""
+        if not self.gives_way:
+            return self.work
+        if len(f.equal) <= FEW_ROWS:
+            return 10**8
+        return max(10**4 * (len(f.equal) + f.variables), 2 * 10**6) * (4 if f.integer.all() else 1)
 
     def allow(self, f: Formulation, whole: bool) -> bool:
         rows, columns = len(f.equal) + 1, f.variables
@@ -56,8 +57,8 @@ class Limits:
         return rows * columns <= (self.sparse_cells if thin else self.dense_cells)
 
 
-BESIDE_A_SOLVER = Limits(200_000, 1_500_000, 200_000, 10**9, 10**8)
-ALONE = Limits(10**7, 10**7, 10**7, 3 * 10**9, 3 * 10**9)
+BESIDE_A_SOLVER = Limits(200_000, 1_500_000, 200_000, 10**9, gives_way=True)
+ALONE = Limits(10**7, 10**7, 10**7, 3 * 10**9, gives_way=False)
 
 
 class Vertices(NamedTuple):
@@ -90,7 +91,7 @@ def maximize_with_duals(gains: np.ndarray, f: Formulation, limits: Limits) -> Ve
         raise InputError("only a linear program with all its rows listed has a basis.")
     if not limits.allow(f, whole=False):
         raise InputError(f"a basis is found up to {limits.dense_cells:,} rows × variables.")
-    batch = workspace_for(f, False).solve(gains, f, limits.continuous_work, duals=True)
+    batch = workspace_for(f, False).solve(gains, f, limits.work, duals=True)
     _reported(batch.points, batch.status)
     if batch.status.any():
         raise SolverError(int(batch.status.argmax()), "no basis was proved optimal. Rescale it.")
@@ -126,11 +127,11 @@ def _attempt(
 
 
 def _checked(workspace: Workspace, gains: np.ndarray, f: Formulation, limits: Limits) -> Batch:
-    budget = limits.integer_work if workspace.whole else limits.continuous_work
-    batch = workspace.solve(gains, f, budget)
+    budget = limits.work, limits.patience(f) if workspace.whole else 0
+    batch = workspace.solve(gains, f, *budget)
     if workspace.whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
         # That is only the relaxation, unless there is a whole point.
-        found = workspace.solve(0 * gains[endless], f.select(endless), budget).status
+        found = workspace.solve(0 * gains[endless], f.select(endless), *budget).status
         batch.status[endless] = np.where(found == OPTIMAL, UNBOUNDED, found)
     if f.integer.any():  # whole terms must add up exactly, however large
         np.rint(batch.points, out=batch.points, where=f.integer)

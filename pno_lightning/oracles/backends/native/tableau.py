@@ -8,9 +8,9 @@ Vectors go by *slot*: first the columns, then from `first_row` the rows. A pivot
 from typing import NamedTuple
 
 from pno_lightning.jit import inner_kernel, summing_inner_kernel
+from pno_lightning.oracles.backends.native.lines import LINE, add_line, has_nonzero, scale_line
 from pno_lightning.oracles.backends.native.memory import Floats, Ints, at, ints_at, padded
 
-CANCELLED = 1e-11  # a sum this small beside its terms is rounding, and becomes an exact zero
 VECTORS = 11
 
 
@@ -38,6 +38,7 @@ class Tableau(NamedTuple):
     column: Floats
     columns: Ints
     spare: Floats
+    ratio: Floats
 
 
 def tableau_layout(rows: int, columns: int) -> tuple[int, int, int]:
@@ -71,14 +72,15 @@ def tableau_in(memory: Floats, stride: int, span: int) -> Tableau:
         at(memory, 7 * span),
         ints_at(memory, 8 * span),
         at(memory, 9 * span),
+        at(memory, 10 * span),
     )
 
 
 @inner_kernel
 def add_multiple(target: Floats, source: Floats, factor: float, count: int) -> None:
-    for j in range(count):
-        total = target[j] + factor * source[j]
-        target[j] = total if abs(total) > CANCELLED * abs(target[j]) else 0.0
+    """On whole lines, so both need room up to the end of the last."""
+    for start in range(0, count, LINE):
+        add_line(target, source, start, factor)
 
 
 @summing_inner_kernel
@@ -125,41 +127,30 @@ def pivot(t: Tableau, row: int, column: int, count: int) -> None:
     source, slot, width = at(t.entries, row * t.stride), t.first_row + row, t.width[0]
     inverse = 1 / source[column]
     source[column] = -1.0
-    lines = (width + 7) & -8
-    for j in range(width, lines):
+    for j in range(width, (width + LINE - 1) & -LINE):
         source[j] = 0.0
     column_weight, row_weight = t.weight[column], t.weight[slot] * inverse * inverse
     t.weight[column], t.weight[slot] = 1.0, max(row_weight, 1.0)
     filled = 0
-    for j in range(lines):
-        source[j] *= -inverse
-        t.weight[j] = max(t.weight[j], source[j] * source[j] * column_weight)
-        filled += source[j] != 0
-    sparse = count > 4 and 8 * filled < width
-    if sparse:
-        filled = 0
-        for j in range(width):
-            t.columns[filled] = j
-            filled += source[j] != 0
+    for start in range(0, width, LINE):
+        t.columns[filled] = start
+        filled += has_nonzero(source, start)
+    for place in range(filled):
+        scale_line(source, t.weight, t.columns[place], -inverse, column_weight)
     t.rows[count], t.column[count] = -1, t.reduced[column]
     for k in range(count + 1):
         other, factor = t.rows[k], t.column[k]
         if other == row:
             continue
         target = at(t.entries, other * t.stride)
-        if sparse:
-            for place in range(filled):
-                j = t.columns[place]
-                total = target[j] + factor * source[j]
-                target[j] = total * (abs(total) > CANCELLED * abs(target[j]))
-        else:
-            add_multiple(target, source, factor, lines)
+        for place in range(filled):
+            add_line(target, source, t.columns[place], factor)
         target[column] = factor * inverse
         if other >= 0:
             other += t.first_row
             t.weight[other] = max(t.weight[other], factor * factor * row_weight)
     swap_slots(t, column, slot)
-    t.work[0] += 100 + 2 * width + count * (15 + (3 * filled if sparse else width // 3))
+    t.work[0] += 100 + width // 2 + count * (15 + 3 * filled)
 
 
 @inner_kernel

@@ -30,10 +30,12 @@ def polish(m: Model) -> bool:
         x = m.x[j]
         bound = m.lower[j] if x - m.lower[j] < m.upper[j] - x else m.upper[j]
         bound = 0.0 if abs(x) < abs(x - bound) else bound
-        distance = 0.0 if m.integer[j] else abs(x - bound)
+        if m.integer[j]:
+            bound = np.rint(x)
+        distance = abs(x - bound)
         clear &= (distance < near / MARGIN) | (distance > near * MARGIN)
         unknown[j] = distance > near
-        m.x[j] = x if unknown[j] | m.integer[j] else bound
+        m.x[j] = x if unknown[j] else bound
     used = 0
     for j in range(m.columns):
         listed[used] = j

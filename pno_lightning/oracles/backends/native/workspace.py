@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pno_lightning.oracles.backends.native.integer import solve_integer
+from pno_lightning.oracles.backends.native.integer import Effort, solve_integer
 from pno_lightning.oracles.backends.native.linear import solve_linear
-from pno_lightning.oracles.backends.native.memory import allocate, padded
+from pno_lightning.oracles.backends.native.memory import allocate
 from pno_lightning.oracles.backends.native.model import Batch, model_layout, pattern_of
 from pno_lightning.oracles.backends.native.quadratic import solve_quadratic
 from pno_lightning.oracles.backends.native.tableau import tableau_layout
@@ -27,17 +27,22 @@ class Workspace:
         rows, columns = len(f.equal), f.variables
         self.whole, self.pattern = whole, pattern_of(f, f.integer & whole)
         self.most_rows = rows + (min(int(f.integer.sum()), MOST_CUTS) if whole else 0)
+        # Cuts mend the big-Ms of a mixed model, but mostly just slow the search of a pure one.
+        self.plain_search = 20.0 if f.integer.all() else 1.5
         model_span, model_size = model_layout(f)
         stride, span, size = tableau_layout(self.most_rows, columns)
         self.layout = rows, columns, model_span, model_size, stride, span
         size += model_size
         if f.quadratic is not None:
+            room = columns * (columns + stride) + 2 * model_span
             stride, span, second_size = tableau_layout(rows + columns, rows + columns)
             self.second = size, stride, span, size + second_size
-            size += second_size + padded(2 * columns**2 + 2 * model_span)
+            size += second_size + room
         self.memory = allocate(size)
 
-    def solve(self, gains: np.ndarray, f: Formulation, budget: int, duals: bool = False) -> Batch:
+    def solve(
+        self, gains: np.ndarray, f: Formulation, budget: int, patience: int = 0, duals: bool = False
+    ) -> Batch:
         """Each sample's status, with its point where that is optimal."""
         count, rows = len(gains), len(f.equal)
         batch = Batch(
@@ -50,7 +55,8 @@ class Workspace:
         kernel: Any = solve_linear
         more: tuple[object, ...] = ()
         if self.whole:
-            kernel, more = solve_integer, (_local.stack(len(self.memory)), self.most_rows)
+            effort = Effort(min(patience, budget), self.plain_search, self.most_rows)
+            kernel, more = solve_integer, (_local.stack(len(self.memory)), effort)
         elif f.quadratic is not None:
             kernel, more = solve_quadratic, (_plain(f.quadratic.toarray()), self.second)
         done = 0
