@@ -2,17 +2,17 @@
 
 import functools
 import os
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from pno_lightning.errors import renumbering
+from pno_lightning.oracles.backends import interrupts
 
 WORTH_A_THREAD = 3e-4  # seconds of work
 SURELY_WORTH_IT = 6e-4  # seconds a sample
@@ -69,39 +69,24 @@ class _Record:
             self.alone = seconds / samples
 
 
-class _Local(threading.local):
-    stop = threading.Event()  # never set, on a thread that is no worker
-
-
-_local = _Local()
-
-
-def stop_signal() -> threading.Event:
-    """Set once nobody waits for this thread's part. Ctrl-C itself reaches the main thread only."""
-    return _local.stop
-
-
-def raise_if_stopped() -> None:
-    if _local.stop.is_set():
-        raise CancelledError
-
-
 def _run_in_parts(
     job: Callable[[slice], np.ndarray], samples: int, count: int, threads: int
 ) -> np.ndarray:
     parts = [slice(samples * i // count, samples * (i + 1) // count) for i in range(count)]
-    stop, pool = threading.Event(), _pool(os.getpid(), threads - 1)
-    others = [pool.submit(_run_part, job, part, stop) for part in parts[1:]]
+    others = [_pool(os.getpid(), threads - 1).submit(_run_part, job, part) for part in parts[1:]]
     try:
-        return np.concatenate([job(parts[0]), *(other.result() for other in others)])
-    except BaseException:
-        stop.set()
-        wait(others)
+        try:
+            return np.concatenate([job(parts[0]), *(other.result() for other in others)])
+        except Exception:
+            wait(others)
+            raise
+    except BaseException:  # such as Ctrl-C, which only this thread hears
+        if not all(other.done() for other in others):
+            interrupts.stop(others)
         raise
 
 
-def _run_part(job: Callable[[slice], np.ndarray], part: slice, stop: threading.Event) -> np.ndarray:
-    _local.stop = stop
+def _run_part(job: Callable[[slice], np.ndarray], part: slice) -> np.ndarray:
     with renumbering(range(part.start, part.stop)):
         return job(part)
 

@@ -60,8 +60,10 @@ class Native:
         self, gains: np.ndarray, constraints: Constraints, gamma: float
     ) -> np.ndarray | None:
         f = constraints.formulation
-        if f.cones or f.separate is not None:
+        if f.cones:
             return None
+        if f.quadratic is not None or (f.separate is not None and not f.integer.any()):
+            return native.maximize(gains, f.regularized(gamma), self.limits)
         points = project(gains, gamma, f).points
         if np.isnan(points[:, 0]).any():  # this names the first that is infeasible, if any is
             native.maximize(np.zeros_like(gains), f.relaxed, self.limits)

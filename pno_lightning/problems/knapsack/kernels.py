@@ -7,7 +7,7 @@ from pno_lightning.jit import kernel
 ROUNDING = 1e-13  # 0.1 + 0.2 fits a capacity of 0.3
 FITS = 1e-12  # looser, so that no order of summing rejects what the algorithms chose
 MAX_TABLE_CELLS = 2**25
-MAX_SEARCH_NODES = 5_000_000
+MAX_SEARCH_NODES = 500_000  # past this, the general branch and bound is the better bet
 
 
 @kernel

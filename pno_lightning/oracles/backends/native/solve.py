@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from pno_lightning.errors import InfeasibleError, InputError, SolverError, UnboundedError
 from pno_lightning.oracles.backends.native.model import Batch
@@ -16,7 +15,7 @@ from pno_lightning.oracles.backends.native.simplex import (
     UNBOUNDED,
 )
 from pno_lightning.oracles.backends.native.workspace import Workspace, workspace_for
-from pno_lightning.problems.formulation import Formulation, Rows
+from pno_lightning.problems.formulation import Formulation
 
 WORK_A_SECOND = 1e9  # what a slow machine does
 FEW_ENTRIES = 3  # a column; the tableau of such a matrix stays sparse
@@ -129,6 +128,8 @@ def _attempt(
 def _checked(workspace: Workspace, gains: np.ndarray, f: Formulation, limits: Limits) -> Batch:
     budget = limits.work, limits.patience(f) if workspace.whole else 0
     batch = workspace.solve(gains, f, *budget)
+    if np.count_nonzero(batch.status):
+        batch.status[np.broadcast_to(f.contradictory, len(gains))] = INFEASIBLE
     if workspace.whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
         # That is only the relaxation, unless there is a whole point.
         found = workspace.solve(0 * gains[endless], f.select(endless), *budget).status
@@ -150,7 +151,7 @@ def _with_separation(
         if batch.status[0] != OPTIMAL:  # more rows might bound it
             return batch.points, INFEASIBLE if batch.status[0] == INFEASIBLE else OVER_BUDGET
         if (rows := separate(batch.points[0])) is not None:
-            f = _with_rows(f, rows)
+            f = f.with_rows(*rows)
             if not limits.allow(f, whole):
                 break
         elif branching or not whole or f.admits(batch.points)[0]:
@@ -158,15 +159,3 @@ def _with_separation(
         else:
             branching = True
     return batch.points, OVER_BUDGET
-
-
-def _with_rows(f: Formulation, rows: Rows) -> Formulation:
-    matrix, rhs = sparse.csr_array(rows[0]), np.ravel(rows[1])
-    return replace(
-        f,
-        row_start=np.append(f.row_start, f.row_start[-1] + matrix.indptr[1:]),
-        columns=np.append(f.columns, matrix.indices),
-        coefficients=np.append(f.coefficients, matrix.data)[None],
-        rhs=np.append(f.rhs, rhs)[None],
-        equal=np.append(f.equal, np.zeros(len(rhs), bool)),
-    )

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from pno_lightning.oracles.backends import interrupts
 from pno_lightning.oracles.backends.native.integer import Effort, solve_integer
 from pno_lightning.oracles.backends.native.linear import solve_linear
 from pno_lightning.oracles.backends.native.memory import allocate
 from pno_lightning.oracles.backends.native.model import Batch, model_layout, pattern_of
 from pno_lightning.oracles.backends.native.quadratic import solve_quadratic
 from pno_lightning.oracles.backends.native.tableau import tableau_layout
-from pno_lightning.oracles.threads import raise_if_stopped
 from pno_lightning.problems.formulation import Formulation
 
 MOST_CUTS = 100
@@ -39,6 +39,7 @@ class Workspace:
             self.second = size, stride, span, size + second_size
             size += second_size + room
         self.memory = allocate(size)
+        self._quadratic: tuple[object, object] = None, None  # the last one, and its dense form
 
     def solve(
         self, gains: np.ndarray, f: Formulation, budget: int, patience: int = 0, duals: bool = False
@@ -58,10 +59,12 @@ class Workspace:
             effort = Effort(min(patience, budget), self.plain_search, self.most_rows)
             kernel, more = solve_integer, (_local.stack(len(self.memory)), effort)
         elif f.quadratic is not None:
-            kernel, more = solve_quadratic, (_plain(f.quadratic.toarray()), self.second)
+            if f.quadratic is not self._quadratic[0]:
+                self._quadratic = f.quadratic, _plain(f.quadratic.toarray())
+            kernel, more = solve_quadratic, (self._quadratic[1], self.second)
         done = 0
         while done < count:
-            raise_if_stopped()
+            interrupts.check()
             done = kernel(self.memory, self.pattern, self.layout, batch, done, budget, *more)
         return batch
 
@@ -82,8 +85,7 @@ _local = _Local()
 
 def workspace_for(f: Formulation, whole: bool) -> Workspace:
     """This thread's, built on first use."""
-    structure = f.row_start.tobytes(), f.columns.tobytes(), f.equal.tobytes(), f.integer.tobytes()
-    key, kept = (whole, f.quadratic is None, structure), _local.workspaces
+    key, kept = (whole, f.quadratic is None, f.structure), _local.workspaces
     kept[key] = workspace = kept.pop(key, None) or Workspace(f, whole)
     if len(kept) > KEPT:
         del kept[next(iter(kept))]

@@ -1,0 +1,228 @@
+"""The native back end against other solvers, brute force, and its own history."""
+
+import _thread
+import collections
+import itertools
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT
+from scipy import optimize, sparse
+
+import pno_lightning as pno
+from pno_lightning.errors import UnboundedError
+from pno_lightning.oracles import threads
+from pno_lightning.oracles.backends import choices, native
+from pno_lightning.oracles.backends.native import workspace
+from pno_lightning.oracles.engine import Engine
+from pno_lightning.oracles.inputs import Constraints
+from pno_lightning.problems.knapsack.search import relaxation_prices
+
+sys.path.append(str(ROOT / "benchmarks"))
+import own_agreement
+
+build = pno.Formulation.from_matrix
+
+
+class Given(pno.Problem):
+    def __init__(self, formulation):
+        super().__init__(formulation.variables)
+        self.given = formulation
+
+    def formulation(self, size, parameters):
+        return self.given
+
+
+def solve(gains, formulation):
+    return native.maximize(np.array(gains, float, ndmin=2), formulation, native.ALONE)
+
+
+def outcomes(kinds, count, reference):
+    models = (own_agreement.random_model(seed, kinds) for seed in range(count))
+    return collections.Counter(v for m in models for v in own_agreement.verdicts(m, reference))
+
+
+def assert_agreement(found):
+    assert not [verdict for verdict in found if verdict.startswith("wrong")]
+    assert min(found["optimal"], found["infeasible"], found["unbounded"]) > 0
+    assert found["handed over"] + found["unchecked"] < 0.04 * found.total()
+
+
+def test_random_models_agree_with_gurobi(gurobi):
+    assert_agreement(outcomes(own_agreement.KINDS, 640, own_agreement.Gurobi()))
+
+
+def test_random_models_agree_with_highs():
+    assert_agreement(outcomes(own_agreement.KINDS[:-1], 70, own_agreement.highs))
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_every_part_may_vary_by_sample(integer):
+    rng = np.random.default_rng(0)
+    matrix, rhs = rng.integers(-1, 5, (12, 3, 5)), rng.integers(2, 12, (12, 3))
+    lower, gains = rng.integers(-1, 1, (12, 5)), rng.normal(size=(12, 5))
+    grid = np.array(list(itertools.product(range(-1, 3), repeat=5)))
+    for a in (matrix, matrix[:1]):
+        points = solve(gains, build(a, rhs, lower=lower, upper=2, integer=integer))
+        for k, point in enumerate(points):
+            own = a[k % len(a)]
+            if integer:
+                fits = (grid @ own.T <= rhs[k]).all(axis=1) & (grid >= lower[k]).all(axis=1)
+                best = (grid[fits] @ gains[k]).max()
+            else:
+                bounds = [(low, 2) for low in lower[k]]
+                best = -optimize.linprog(-gains[k], own, rhs[k], bounds=bounds).fun
+            assert point @ gains[k] == pytest.approx(best, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_warm_start_changes_no_bit(seed):
+    model = own_agreement.random_model(seed, ("degenerate", "plain", "free"))
+    rng, f = np.random.default_rng(seed), model.in_units()[1]
+    gains = rng.integers(-1, 2, (30, f.variables)) * 1.0
+    gains[::3] += rng.normal(size=f.variables) * (rng.random(f.variables) < 0.5)
+    if seed % 2:
+        f = f.with_arrays(rhs=f.rhs + rng.integers(0, 2, (30, len(f.equal))) * ~f.equal)
+    space = workspace.Workspace(f, whole=False)
+    cold = space.solve(gains, f, 10**9, duals=True)
+    order = rng.permutation(30)
+    warm = space.solve(gains[order], f.select(order), 10**9)
+    assert np.array_equal(warm.status, cold.status[order])
+    assert np.array_equal(warm.points[warm.status == 0], cold.points[order][warm.status == 0])
+
+
+def test_a_search_with_cuts_matches_dynamic_programming():
+    rng, periods = np.random.default_rng(0), 30
+    demand, eye = rng.integers(10, 60, periods), np.eye(periods)
+    balance = np.hstack([eye, np.eye(periods, k=-1) - eye, 0 * eye])
+    setups = np.hstack([eye, 0 * eye, -np.diag(demand[::-1].cumsum()[::-1])])
+    f = build(
+        np.vstack([balance, setups]),
+        np.append(demand, 0 * demand),
+        equal=np.arange(2 * periods) < periods,
+        upper=np.repeat([np.inf, np.inf, 1], periods),
+        integer=np.arange(3 * periods) >= 2 * periods,
+    )
+    for price in rng.uniform(2, 8, (20, periods)):
+        least = [0.0]  # Wagner and Whitin: each lot meets the demand of whole periods
+        for end in range(1, periods + 1):
+            lots = [demand[s:end] @ (price[s] + np.arange(end - s)) for s in range(end)]
+            least.append(min(np.add(least, lots)) + 90)
+        costs = np.concatenate([price, np.ones(periods), np.full(periods, 90)])
+        assert solve(-costs, f)[0] @ costs == pytest.approx(least[-1], rel=1e-10)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+@pytest.mark.parametrize("penalty", [1e6, 1e9, 1e12, 1e15, 1e18])
+def test_a_huge_penalty_is_right_or_left(integer, penalty):
+    whole = [integer] * 3 + [False]
+    f = build([[4, 3, 3, -1]], 6, upper=[1, 1, 1, np.inf], integer=whole)
+    point = solve([0.5, 0.3, 0.3, -penalty], f)[0]
+    assert np.isnan(point).all() or point @ [0.5, 0.3, 0.3, -penalty] == pytest.approx(
+        0.6 if integer else 0.7
+    )
+
+
+def test_duals_are_the_slopes_of_the_optimum():
+    rng = np.random.default_rng(0)
+    matrix, rhs, gains = rng.random((4, 7)) * 100, rng.uniform(50, 99, 4), rng.random((5, 7)) / 1e3
+    equal = [True, False, False, False]
+    problem = Given(build(matrix, rhs, equal=equal, integer=False))
+    constraints = Constraints.of(problem, torch.Size([5, 7]), None, {})
+    points, duals, basis = Engine(problem, "auto", None).solve_with_duals(gains, constraints)
+    for row in range(4):
+        moved = solve(gains, build(matrix, rhs + 1e-4 * np.eye(4)[row], equal=equal, integer=False))
+        assert ((moved - points) * gains).sum(1) / 1e-4 == pytest.approx(duals[:, row], abs=1e-12)
+    inside = np.hstack([(points > 0) & (points < 1), points @ matrix.T < rhs - 1e-9])
+    assert np.array_equal(basis, inside.nonzero()[1].reshape(5, 4))
+
+
+def test_a_quadratic_objective_projects_onto_the_simplex():
+    targets = np.random.default_rng(0).normal(size=(20, 9))
+    f = build(np.ones((1, 9)), 1, equal=True, upper=np.inf, integer=False)
+    points = solve(targets, f.with_arrays(quadratic=sparse.eye_array(9, format="csr")))
+    shift = ((np.sort(targets)[:, ::-1].cumsum(axis=1) - 1) / np.arange(1, 10)).max(axis=1)
+    assert points == pytest.approx(np.maximum(targets - shift[:, None], 0), abs=1e-12)
+
+
+@pytest.mark.parametrize("integer", [False, True])
+def test_lazy_rows_give_what_listed_rows_do(integer):
+    rng = np.random.default_rng(0)
+    hidden, gains = rng.integers(0, 5, (30, 8)) * 1.0, rng.random((6, 8))
+
+    def separate(point):
+        worst = (hidden @ point).argmax()
+        if hidden[worst] @ point > 9 + 1e-9:
+            return sparse.csr_array(hidden[[worst]]), np.array([9.0])
+        return None
+
+    lazy = build(np.ones((1, 8)), 7, integer=integer).with_arrays(separate=separate)
+    assert solve(gains, lazy) == pytest.approx(solve(gains, build(hidden, 9, integer=integer)))
+
+
+def test_infeasible_and_unbounded_samples_are_named():
+    with pytest.raises(pno.InfeasibleError, match="sample 1 "):  # only in whole numbers
+        solve([[1, 1]] * 2, build([[2, 2]], [[4], [3]], equal=True, upper=5))
+    with pytest.raises(pno.InfeasibleError, match="sample 1 "):
+        solve([[1, 1]] * 2, build([[2, 2]], [[4], [-np.inf]], integer=False))
+    for integer in (False, True):
+        with pytest.raises(UnboundedError, match="sample 1 "):
+            solve([[-1, -1], [1, 1]], build([[1, -1]], 1, upper=np.inf, integer=integer))
+
+
+def market_split():
+    weights = np.random.default_rng(0).integers(0, 100, (5, 40))
+    return Given(build(weights, weights.sum(axis=1) // 2, equal=True))
+
+
+def test_past_its_budget_a_sample_goes_on_or_raises(monkeypatch):
+    rng = np.random.default_rng(0)
+    problem, values = Given(build(rng.integers(1, 9, (3, 12)), 20)), rng.random((3, 12))
+    values[0] = -1
+    expected = pno.Oracle(problem, "highs").solve(values)
+    for name in ("ALONE", "BESIDE_A_SOLVER"):
+        monkeypatch.setattr(native, name, native.ALONE.within(1e-6))
+    assert torch.equal(pno.Oracle(problem).solve(values), expected)
+    constraints = Constraints.of(problem, torch.Size([3, 12]), None, {})
+    with pytest.raises(pno.SolverError, match=r"sample 1 .*limit"):
+        Engine(problem, "native", None).solve(values, None, constraints)
+
+
+def test_a_small_model_needs_no_solver(monkeypatch):
+    monkeypatch.setattr(choices, "SOLVERS", dict.fromkeys(choices.SOLVERS))
+    oracle = pno.Oracle(Given(build([[2, 3, 1]], 4)))
+    assert oracle.solve([[3, 5, 1]]).tolist() == [[0, 1, 1]]
+    assert oracle.solve_relaxed([[3, 5, 1]]).tolist() == [[0.5, 1, 0]]
+    assert oracle.solve_regularized([[1, -1, 1]], 1)[0].tolist() == pytest.approx([0.5, 0, 0.5])
+
+
+def test_a_time_limit_ends_a_hard_search():
+    problem = market_split()
+    constraints = Constraints.of(problem, torch.Size([1, 40]), None, {})
+    with pytest.raises(pno.SolverError, match="time limit"):
+        Engine(problem, "native", 0.01).solve(np.ones((1, 40)), None, constraints)
+
+
+def test_ctrl_c_ends_every_thread(monkeypatch):
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1e-12)
+    f, gains, limits = market_split().given, np.ones((2000, 40)), native.ALONE.within(0.1)
+    solve([[1, 1]], build([[1, 1]], 1))  # compiled before the clock starts
+    threading.Timer(0.1, _thread.interrupt_main).start()
+    start = time.perf_counter()
+    with pytest.raises(KeyboardInterrupt):
+        threads.Spreader(2).run("", lambda part: native.maximize(gains[part], f, limits), 2000)
+    assert time.perf_counter() - start < 5  # the whole batch would take a minute
+
+
+def test_a_knapsacks_prices_are_its_relaxations_duals():
+    rng = np.random.default_rng(0)
+    weights, gains = rng.normal(2, 2, (20, 3, 25)), rng.normal(1, 1, (20, 25))
+    mask, capacity, prices = rng.random((20, 25)) < 0.8, np.full((1, 3), 9.0), np.empty((20, 3))
+    relaxation_prices(gains, mask, weights, capacity, prices)
+    for own, gain, present, price in zip(weights, gains, mask, prices, strict=True):
+        found = optimize.linprog(-gain[present], own[:, present], capacity[0], bounds=(0, 1))
+        assert price == pytest.approx(-found.ineqlin.marginals, abs=1e-9)
