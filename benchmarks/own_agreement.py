@@ -127,13 +127,14 @@ def highs(model, gains):
         "bounds": optimize.Bounds(model.lower, model.upper),
         "options": {"mip_rel_gap": 0, "node_limit": 5000, "presolve": False},
     }
-    found = optimize.milp(-gains, integrality=model.integer, **given)
-    if found.status == 0:
-        return -found.fun
     feasible = optimize.milp(0 * gains, integrality=model.integer, **given).status
-    if feasible == 0 and optimize.milp(-gains, **given).status == 3:
+    if feasible != 0:
+        return "infeasible" if feasible == 2 else None
+    # Solvers now and then give an unbounded MIP an optimum, so its relaxation is asked.
+    if optimize.milp(-gains, **given).status == 3:
         return "unbounded"
-    return "infeasible" if feasible == 2 else None
+    found = optimize.milp(-gains, integrality=model.integer, **given)
+    return -found.fun if found.status == 0 else None
 
 
 def verdicts(model, reference):
@@ -152,7 +153,7 @@ def verdicts(model, reference):
             ours = model.value(gains, x) if _fits(model, x) else "broken"
         theirs = reference(model, gains)
         if ours == "unbounded" != theirs and model.integer.any() and highs(model, gains) == ours:
-            theirs = None  # Gurobi now and then gives an unbounded MIP an optimum
+            theirs = ours
         if theirs is None:
             yield "unchecked"
         elif isinstance(ours, str) or isinstance(theirs, str):

@@ -225,4 +225,4 @@ def test_a_knapsacks_prices_are_its_relaxations_duals():
     relaxation_prices(gains, mask, weights, capacity, prices)
     for own, gain, present, price in zip(weights, gains, mask, prices, strict=True):
         found = optimize.linprog(-gain[present], own[:, present], capacity[0], bounds=(0, 1))
-        assert price == pytest.approx(-found.ineqlin.marginals, abs=1e-9)
+        assert price == pytest.approx(-found.ineqlin.marginals, abs=1e-6)

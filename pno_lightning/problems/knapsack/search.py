@@ -7,6 +7,10 @@ from pno_lightning.jit import kernel
 from pno_lightning.problems.base import Parameters
 from pno_lightning.problems.knapsack import kernels
 
+# The relaxation's fractional items all gain just what they are charged. Prices lower by this share
+# of the largest gain put the fuller item first, rather than leave their order to rounding.
+NUDGE = 2e-9
+
 
 def branch_and_bound(gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
     weights, capacity = parameters["weights"], parameters["capacity"]
@@ -32,10 +36,11 @@ def relaxation_prices(
     side = np.empty(width)  # the way that each variable can move, or 0 if it is basic or absent
     listed, ratio = np.empty(width, np.int64), np.empty(width)
     for sample in range(len(gains)):
-        weight = weights[sample % len(weights)]
+        weight, largest = weights[sample % len(weights)], 0.0
         for j in range(width):
             present = j < size and mask[sample % len(mask), j]
             table[rows, j] = gains[sample, j] if present else 0.0
+            largest = max(largest, abs(table[rows, j]))
             side[j] = (-1.0 if table[rows, j] > 0 else 1.0) * present
         for row in range(rows):
             basic[row], room = size + row, capacity[sample % len(capacity), row]
@@ -66,6 +71,9 @@ def relaxation_prices(
             basic[row], side[entering] = entering, 0.0
         for row in range(rows):
             price = -table[rows, size + row]
+            for other in range(rows):
+                if basic[other] < size:
+                    price -= NUDGE * largest * table[other, width] * table[other, size + row]
             out[sample, row] = price if 0 < price < np.inf else 0.0
 
 
