@@ -80,6 +80,7 @@ _MODULES = {
         "BranchAndLearn",
         "BranchAndLearnCorrection",
         "Regressor",
+        "Boosted",
         "Hedged",
         "ScoreFunction",
         "CachingMethod",

@@ -9,15 +9,20 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data import row_identity
+from pno_lightning.data.array_arguments import (
+    SPLITS,
+    by_row,
+    chosen_rows,
+    known_rows,
+    predicted_names,
+)
 from pno_lightning.data.base import ProblemData
-from pno_lightning.data.rows import Rows, RowSamples, as_numbers, stored
+from pno_lightning.data.rows import Rows, RowSamples, stored
 from pno_lightning.data.samples import Samples
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.predictors import Task
 from pno_lightning.predictors.task import Scaling
 from pno_lightning.problems import Problem
-
-SPLITS = "train", "val", "test"
 
 
 class Arrays(ProblemData):
@@ -82,33 +87,43 @@ class Arrays(ProblemData):
         self.val_share, self.test_share = val_share, test_share
         self._features = Rows(features)
         count = len(self._features)
-        self._known = {name: _known(name, value, count) for name, value in (known or {}).items()}
-        self._predicted = _predicted(problem, predict, targets, self._known)
+        self._predicted = predicted_names(problem, predict, targets, known or {})
+        self._known = {
+            name: known_rows(problem, name, v, count) for name, v in (known or {}).items()
+        }
         if targets is not None and not isinstance(targets, Mapping):
             if len(self._predicted) > 1:
                 raise InputError(f"give targets as a mapping from the names {self._predicted}.")
             targets = {self._predicted[0]: targets}
         self._targets = targets and [
-            _by_row(f"the target {name}", targets[name], count) for name in self._predicted
+            by_row(f"the target {name}", targets[name], count) for name in self._predicted
         ]
-        self._decisions = None if decisions is None else _by_row("decisions", decisions, count)
-        self._chosen = None if splits is None else _chosen_rows(splits, count)
+        self._decisions = None if decisions is None else by_row("decisions", decisions, count)
+        self._chosen = None if splits is None else chosen_rows(splits, count)
         self._earlier: dict[str, Any] | None = None  # what the model learned from other data
-        self._for_training = True
+        self._stage: str | None = None
+        self._has_new_model, self._is_own = True, False  # whether it was fitted on these arrays
+        self._for_training = True  # else all rows that the model hasn't seen are for testing
         self._prints: dict[str, np.ndarray] | None = None
 
     def split_identity(self) -> tuple[str, dict[str, Any]]:
         return "Arrays", {}  # what was learned names the training rows themselves
 
     def adopt(self, learned: dict[str, Any] | None) -> None:
-        earlier = (learned or {}).get("arrays")
-        is_own = earlier is not None and self._for_training and learned == self.learned
-        if not is_own and earlier != self._earlier:
-            self._earlier, self._for_training, self.splits = earlier, earlier is None, {}
+        self._has_new_model = learned is None
+        if (earlier := (learned or {}).get("arrays")) is None:
+            return
+        self._is_own = learned == self.learned
+        if earlier != self._earlier and not (self._is_own and self._for_training):
+            self._earlier, self.splits = earlier, {}
 
     def setup(self, stage: str | None = None) -> None:
-        if stage == "fit" and not self._for_training:
-            self._for_training, self.splits = True, {}
+        self._stage = stage or self._stage
+        if stage == "fit" and self._has_new_model and self._earlier is not None:
+            self._earlier, self.splits = None, {}
+        for_training = self._stage == "fit" or self._is_own or self._earlier is None
+        if for_training != self._for_training:
+            self._for_training, self.splits = for_training, {}
         super().setup(stage)
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
@@ -145,7 +160,7 @@ class Arrays(ProblemData):
         if carried and self._targets is None and self._decisions is None:
             if len(self._predicted) > 1:
                 raise InputError(f"give targets as a mapping from the names {self._predicted}.")
-            self._targets = [_by_row("the targets", torch.cat(carried), len(self._features))]
+            self._targets = [by_row("the targets", torch.cat(carried), len(self._features))]
         outcomes = self._targets or [self._decisions]
         self._prints = {}
         if outcomes[0] is not None:
@@ -156,7 +171,8 @@ class Arrays(ProblemData):
         if self._targets:
             return [math.prod(part.shape[1:]) for part in self._targets]
         if self._decisions is not None:
-            return [self.problem.width(n) or self._decisions[0].numel() for n in self._predicted]
+            declared = self.problem.parameters
+            return [declared[name].size or self._decisions[0].numel() for name in self._predicted]
         if self._earlier is None:
             raise InputError("Arrays needs targets to train on, or observed decisions.")
         return self._earlier["widths"]
@@ -164,10 +180,9 @@ class Arrays(ProblemData):
     def _task_of_the_arrays(self) -> Task:
         shape, widths = self._features.shape, self._widths()
         for name, width in zip(self._predicted, widths, strict=True):
-            if name == self.problem.objective and self.problem.width(name) not in (None, width):
+            if (size := self.problem.parameters[name].size) not in (None, width):
                 raise InputError(
-                    f"the target {name} has {width} numbers a sample, but the problem has "
-                    f"{self.problem.width(name)}."
+                    f"the target {name} has {width} numbers a sample, but the problem has {size}."
                 )
         # Items lie along the second axis, or along the targets' own, as the cells of a map do.
         layouts = [[sum(widths)], *([list(self._targets[0].shape[1:])] if self._targets else [])]
@@ -238,75 +253,3 @@ class Arrays(ProblemData):
 
     def sample_name(self, split: str, sample: int) -> str:
         return f"row {int(self._members[split][sample])} of the arrays (counting from 0)"
-
-
-def _predicted(problem: Problem, predict: Any, targets: Any, known: dict[str, Tensor]) -> list[str]:
-    names = [predict] if isinstance(predict, str) else list(predict or [])
-    if isinstance(targets, Mapping):
-        if names and set(names) != set(targets):
-            raise InputError(f"predict names {names}, but targets has {list(targets)}.")
-        names = names or list(targets)
-    every = [problem.objective, *problem.parameter_names]
-    for name in [*names, *known]:
-        require_choice("parameter", name, [*every, "mask"])
-    unset = problem.missing([*names, *known])
-    if problem.fixed_objective is None and problem.objective not in (*names, *known):
-        unset.insert(0, problem.objective)
-    if not names and len(unset) == 1:
-        return unset
-    if twice := set(names) & set(known):
-        raise InputError(f"{twice.pop()} can't be both predicted and known.")
-    if unset or not names:
-        raise InputError(
-            f"{' and '.join(unset) or 'no parameter'} of the problem must be given: name the one "
-            "that the targets hold with predict=, and give the others under known=."
-        )
-    return names
-
-
-def _by_row(name: str, values: Any, count: int) -> Tensor:
-    numbers = as_numbers(name, values)
-    if numbers.shape[:1] != (count,):
-        raise InputError(
-            f"{name} has shape {list(numbers.shape)}, but needs a row for each of the {count} "
-            "samples."
-        )
-    numbers = numbers if numbers.dim() > 1 else numbers[:, None]
-    if not (finite := numbers.flatten(1).isfinite().all(dim=1)).all():
-        row = int(finite.int().argmin())
-        raise InputError(f"row {row} of {name} has NaN or infinity. Fill in or drop it.")
-    return numbers if numbers.dtype == torch.float32 else numbers.double()
-
-
-def _known(name: str, values: Any, count: int) -> Tensor:
-    numbers = torch.atleast_1d(as_numbers(name, values))
-    if len(numbers) not in (1, count):
-        raise InputError(
-            f"the known {name} has shape {list(numbers.shape)}, but needs a row for each of the "
-            f"{count} samples, or one row for all."
-        )
-    return numbers.expand(count, *numbers.shape[1:])
-
-
-def _chosen_rows(splits: Mapping[str, Any], count: int) -> dict[str, Tensor]:
-    members: dict[str, np.ndarray] = {}
-    for split, given in splits.items():
-        require_choice("split", split, SPLITS)
-        index = given if isinstance(given, slice) else as_numbers(split, given).numpy()
-        try:
-            rows = np.arange(count)[index] if isinstance(index, slice) or index.size else index
-        except IndexError as error:
-            raise InputError(f"the {split} split doesn't fit {count} rows: {error}.") from None
-        if rows.ndim != 1:
-            raise InputError(f"the {split} split must be a list of rows, a slice or a mask.")
-        for other, taken in members.items():
-            if len(both := np.intersect1d(rows, taken)):
-                raise InputError(
-                    f"the {other} and {split} splits overlap in {len(both)} rows, the first of "
-                    f"which is {both[0]}. A row belongs to one split."
-                )
-        if len(rows):
-            members[split] = rows
-    if not members:
-        raise InputError("splits names no rows. Leave it out to split the rows in their order.")
-    return {split: torch.from_numpy(rows) for split, rows in members.items()}

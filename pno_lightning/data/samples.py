@@ -33,10 +33,10 @@ class Batch(NamedTuple):
 
     index: Tensor  # type: ignore[assignment]  # [B], each sample's place in its split
     features: Tensor  # [B, items, *feature_shape]
-    labels: Tensor  # [B, labels], what the predictor would ideally give
+    labels: Tensor  # [B, labels], the supervised targets: `true`, unless edges are products
     true: Tensor  # [B, n], the predicted parameter's true value
-    solution: Tensor  # [B, n], an optimal decision under `true`
-    known: dict[str, Any]  # keywords for the oracle: `mask`, and per-sample parameters
+    solution: Tensor  # [B, variables], an optimal decision under `true`
+    known: dict[str, Any]  # `mask` and the known parameters, to pass on as `known=`
     weight: Tensor  # [B], each sample's share in the step's loss; 0 where it only pads
 
     def to(self, device: torch.device) -> "Batch":
@@ -152,7 +152,7 @@ class Samples:
             solved = []
             for index, true in self.parts(task, among):
                 with naming_samples(index, split):
-                    part = oracle.solve(**task.named(true), **self.known_of(index))
+                    part = oracle.optimum(task.named(true), self.known_of(index))
                 solved.append(part.bool() if ((part == 0) | (part == 1)).all() else part)
             return torch.cat(solved)
 

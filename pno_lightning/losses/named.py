@@ -39,13 +39,15 @@ Loss = Callable[[Tensor, Context], Tensor]
 
 def spo_plus(predicted: Tensor, c: Context, relaxed: bool = False) -> Tensor:
     solution = None if relaxed else c.solution
-    return losses.spo_plus(predicted, c.true, c.oracle, solution, relaxed, **c.known)
+    return losses.spo_plus(predicted, c.true, c.oracle, solution, relaxed, known=c.known)
 
 
 def qptl(
     predicted: Tensor, c: Context, gamma: float = 1.0, gamma_unit: float | None = None
 ) -> Tensor:
-    return losses.qptl(predicted, c.true, c.oracle, gamma * (gamma_unit or c.gamma_unit), **c.known)
+    return losses.qptl(
+        predicted, c.true, c.oracle, gamma * (gamma_unit or c.gamma_unit), known=c.known
+    )
 
 
 def perturbed_optimizer(
@@ -53,7 +55,7 @@ def perturbed_optimizer(
 ) -> Tensor:
     refuse_too_many("draws", draws, predicted)
     noise = sigma * (1 if multiplicative else c.deviation), draws, multiplicative
-    return losses.perturbed_optimizer(predicted, c.true, c.oracle, *noise, **c.known)
+    return losses.perturbed_optimizer(predicted, c.true, c.oracle, *noise, known=c.known)
 
 
 def fenchel_young(
@@ -61,51 +63,60 @@ def fenchel_young(
 ) -> Tensor:
     refuse_too_many("draws", draws, predicted)
     noise = sigma * (1 if multiplicative else c.deviation), draws, multiplicative
-    return losses.fenchel_young(predicted, c.true, c.oracle, c.solution, *noise, **c.known)
+    return losses.fenchel_young(predicted, c.true, c.oracle, c.solution, *noise, known=c.known)
 
 
 def imle(
     predicted: Tensor, c: Context, step: float = 1.0, sigma: float = 1.0, draws: int = 10
 ) -> Tensor:
     refuse_too_many("draws", draws, predicted)
-    return losses.imle(predicted, c.true, c.oracle, step, sigma * c.deviation, draws, **c.known)
+    return losses.imle(predicted, c.true, c.oracle, step, sigma * c.deviation, draws, known=c.known)
 
 
 def blackbox(predicted: Tensor, c: Context, step: float = 0.3) -> Tensor:
-    return losses.blackbox(predicted, c.true, c.oracle, step, **c.known)
+    return losses.blackbox(predicted, c.true, c.oracle, step, known=c.known)
 
 
 def identity(predicted: Tensor, c: Context, projection: Projection = "norm") -> Tensor:
-    return losses.identity(predicted, c.true, c.oracle, projection, **c.known)
+    return losses.identity(predicted, c.true, c.oracle, projection, known=c.known)
 
 
 def perturbation_gradient(
     predicted: Tensor, c: Context, step: float = 0.5, central: bool = True
 ) -> Tensor:
-    return losses.perturbation_gradient(predicted, c.true, c.oracle, step, central, **c.known)
+    return losses.perturbation_gradient(predicted, c.true, c.oracle, step, central, known=c.known)
 
 
 def contrastive(predicted: Tensor, c: Context, hardest: bool = False) -> Tensor:
     rivals = _rivals(predicted, c)
-    return losses.contrastive(predicted, c.true, c.oracle, rivals, c.solution, hardest)
+    return losses.contrastive(
+        predicted, c.true, c.oracle, rivals, c.solution, hardest, known=c.known
+    )
 
 
 def pointwise_ranking(predicted: Tensor, c: Context) -> Tensor:
-    return losses.pointwise_ranking(predicted, c.true, c.oracle, _rivals(predicted, c))
+    return losses.pointwise_ranking(
+        predicted, c.true, c.oracle, _rivals(predicted, c), known=c.known
+    )
 
 
 def pairwise_ranking(predicted: Tensor, c: Context, margin: float = 5.0) -> Tensor:
     rivals = _rivals(predicted, c)
-    return losses.pairwise_ranking(predicted, c.true, c.oracle, rivals, margin * c.deviation)
+    return losses.pairwise_ranking(
+        predicted, c.true, c.oracle, rivals, margin * c.deviation, known=c.known
+    )
 
 
 def listwise_ranking(predicted: Tensor, c: Context, temperature: float = 3.0) -> Tensor:
     rivals = _rivals(predicted, c)
-    return losses.listwise_ranking(predicted, c.true, c.oracle, rivals, temperature * c.deviation)
+    return losses.listwise_ranking(
+        predicted, c.true, c.oracle, rivals, temperature * c.deviation, known=c.known
+    )
 
 
 LossName = Literal[
     "ml",
+    "score_function",
     "spo_plus",
     "qptl",
     "perturbed_optimizer",

@@ -2,6 +2,7 @@
 
 from pno_lightning.methods.base import Method
 from pno_lightning.methods.blackbox import Blackbox
+from pno_lightning.methods.boosted import Boosted
 from pno_lightning.methods.branch_and_learn import BranchAndLearn, BranchAndLearnCorrection
 from pno_lightning.methods.caching import CachingMethod
 from pno_lightning.methods.contrastive import Contrastive
@@ -27,6 +28,7 @@ __all__ = [
     "IMLE",
     "QPTL",
     "Blackbox",
+    "Boosted",
     "BranchAndLearn",
     "BranchAndLearnCorrection",
     "CachingMethod",

@@ -30,10 +30,12 @@ class CachingMethod(GradientMethod):
         pool_size: The most decisions in the pool.
 
     Example:
+        >>> from functools import partial
         >>> class Gap(CachingMethod):
         ...     def loss(self, predicted, batch):
-        ...         chosen = self.oracle.solve(predicted, **batch.known)
-        ...         return self.oracle.utility(predicted, chosen - batch.solution)
+        ...         chosen = self.oracle.solve(predicted, known=batch.known)
+        ...         worth = partial(self.oracle.utility, predicted, known=batch.known)
+        ...         return worth(chosen) - worth(batch.solution)
         >>> method = Gap(solve_ratio=0.1)
     """
 
@@ -63,14 +65,15 @@ class CachingMethod(GradientMethod):
 
     def make_oracle(self, problem: Problem) -> CachingOracle:
         settings = {"backend": self.backend, "threads": self.threads, "time_limit": self.time_limit}
-        return CachingOracle(problem, None, self.solve_ratio, **settings)
+        predicts = self.task.predicted
+        return CachingOracle(problem, None, self.solve_ratio, predicts=predicts, **settings)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
         known, self.pool = self.data.samples("train").known, None
         if self.solve_ratio < 1 and known:
             raise NotApplicableError(
-                "solve_ratio needs samples that share their constraints, but "
+                "solve_ratio needs samples that share their constraints and known terms, but "
                 f"{' and '.join(known)} may differ here. Leave it at 1."
             )
         if (self.solve_ratio < 1 or self.ranks_a_pool) and not known:

@@ -9,8 +9,8 @@ import torch
 from lightning.pytorch import Callback
 from torch import Tensor
 
-from pno_lightning.data import ProblemData
-from pno_lightning.errors import NotApplicableError, renumbering
+from pno_lightning.data import ProblemData, Samples
+from pno_lightning.errors import InputError, NotApplicableError, renumbering
 from pno_lightning.methods.base import Method
 from pno_lightning.predictors import Task
 
@@ -64,6 +64,15 @@ class DirectMethod(Method):
         features = self.task.checked(features)
         return features.detach().cpu().double().reshape(*features.shape[:2], -1).numpy()
 
+    def label_count(self, rows: np.ndarray) -> int:
+        return rows.shape[1] if self.task.layout.has_items else sum(self.task.sizes())
+
+    def unfitted_prediction(self, rows: np.ndarray) -> Tensor:
+        """Lightning's sanity check asks for one before training. Anywhere else it is an error."""
+        if self.attached_trainer is None or not self.trainer.sanity_checking:
+            raise InputError(f"this {type(self).__name__} has not been fitted.")
+        return torch.ones(len(rows), self.label_count(rows), dtype=torch.float64)
+
     def training_labels(self, data: ProblemData) -> tuple[np.ndarray, np.ndarray]:
         """All training labels, and which of them are real."""
         samples = data.samples("train")
@@ -71,9 +80,10 @@ class DirectMethod(Method):
         mask = self.task.label_mask(samples.known.get("mask"))
         return labels, np.ones(labels.shape, bool) if mask is None else mask.numpy()
 
-    def training_features(self, index: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Those training samples a few at a time, with their `rows`."""
-        samples = self.data.samples("train")
+    def features_in_parts(
+        self, samples: Samples, index: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The samples at `index` a few at a time, with their `rows`."""
         count = math.ceil(AT_ONCE / samples.features_of(torch.arange(1)).numel())
         for some in torch.from_numpy(index).split(count):
             yield some.numpy(), self.rows(samples.features_of(some))

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import InputError, require_positive
+from pno_lightning.evaluation.trials import Trials
 from pno_lightning.methods.regressor import Regressor
-from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors.regressors import Arrays
-from pno_lightning.problems.plan import Plan
+from pno_lightning.problems import Plan
+from pno_lightning.problems.abilities import corrects_from_prediction
 
 FOLDS = 5
 MAX_NUMBERS = 2**22  # in one sample's candidates
@@ -65,7 +66,7 @@ class Hedged(Regressor):
             others = real.copy()
             others[held_out] = False
             fitted = self.fit_arrays(targets, others)
-            for index, features in self.training_features(held_out):
+            for index, features in self.features_in_parts(self.data.samples("train"), held_out):
                 errors[index] = targets[index] - self.forecast(fitted, features)
         generator = self._seeds
         # A padded item takes the error of some real one.
@@ -81,6 +82,10 @@ class Hedged(Regressor):
         )
         # Most stay near the forecast; a few are far too bold, for corrections that are cheap.
         scales = np.exp(np.where(np.arange(count) % 4 == 3, 3.0, generator.normal(0, 0.2, count)))
+        if self.task.problem.recourse is not None:  # the best plan is then often for a quantile
+            levels = np.linspace(0, 1, count // 2 + 2)[1:-1]
+            stretched[count - len(levels) :] = np.quantile(errors, levels, axis=0)
+            scales[count - len(levels) :] = 1
         stretched[0], scales[0] = 0, 1
         return {
             "errors": generator.permutation(errors)[: self.scenarios],
@@ -101,9 +106,8 @@ class Hedged(Regressor):
         return torch.from_numpy(self._around(forecast.numpy(), self.fitted["errors"]).mean(axis=1))
 
     def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
-        if (
-            not self.fitted or not self.task.predicts_constraint
-        ):  # a linear objective needs the mean only
+        # An objective is linear in its parameters, so it needs only their mean.
+        if not self.fitted or not self.task.predicts_constraint:
             return super().plan_for(features, known)
         forecast = super().forward(features).numpy()
         trials = Trials(self.oracle, self.task.named(forecast), known)
@@ -122,16 +126,26 @@ class Hedged(Regressor):
         owner = np.arange(len(samples)).repeat(options.shape[1])
         plans = trials.plan(samples[owner], self.task.named(options.reshape(len(owner), -1)))
         distinct = np.arange(len(owner))
-        if not plans.problem.corrects_from_prediction:
-            distinct = np.unique(
-                np.column_stack([owner, plans.decisions]), axis=0, return_index=True
-            )[1]
-        tried = plans.select(distinct.repeat(scenarios.shape[1]))
-        happening = self.task.named(scenarios[owner[distinct]].reshape(len(tried.decisions), -1))
-        true = tried.true | {
-            name: v.reshape(tried.true[name].shape) for name, v in happening.items()
-        }
-        achieved = Plan(tried.problem, tried.decisions, tried.predicted, true).achieved()
-        means = np.full(len(owner), -np.inf)
-        means[distinct] = achieved.reshape(len(distinct), -1).mean(axis=1)
-        return options[np.arange(len(samples)), means.reshape(len(samples), -1).argmax(axis=1)]
+        if not corrects_from_prediction(plans.problem):
+            recourse = plans.problem.recourse
+            chosen = plans.decisions if recourse is None else plans.decisions[:, ~recourse]
+            distinct = np.unique(np.column_stack([owner, chosen]), axis=0, return_index=True)[1]
+        totals, possible = np.zeros(len(owner)), np.full(len(owner), -1)
+        count = scenarios.shape[1]
+        parts = min(math.ceil(len(distinct) * scenarios[0].size / AT_ONCE), len(distinct))
+        for some in np.array_split(distinct, parts):
+            tried = plans.select(some.repeat(count))
+            happening = self.task.named(scenarios[owner[some]].reshape(len(some) * count, -1))
+            true = tried.true | {
+                name: values.reshape(tried.true[name].shape)
+                for name, values in self.oracle.clipped(happening).items()
+            }
+            plan = Plan(tried.problem, tried.decisions, tried.predicted, true)
+            achieved = trials.achieved(samples[owner[some]].repeat(count), plan)
+            achieved = achieved.reshape(len(some), count)
+            possible[some] = np.isfinite(achieved).sum(axis=1)
+            totals[some] = np.where(np.isfinite(achieved), achieved, 0).mean(axis=1)
+        # Of the plans that can be repaired in the most scenarios, the best.
+        totals, possible = (each.reshape(len(samples), -1) for each in (totals, possible))
+        totals[possible < possible.max(axis=1, keepdims=True)] = -np.inf
+        return options[np.arange(len(samples)), totals.argmax(axis=1)]

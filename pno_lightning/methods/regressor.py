@@ -101,7 +101,8 @@ class Regressor(DirectMethod):
         return {f"label {at}": slice(at, at + 1) for at in range(sum(self.task.sizes()))}
 
     def _training_rows(self, items: slice, marked: np.ndarray) -> Iterator[np.ndarray]:
-        for index, features in self.training_features(np.flatnonzero(marked.any(axis=1))):
+        samples, used = self.data.samples("train"), np.flatnonzero(marked.any(axis=1))
+        for index, features in self.features_in_parts(samples, used):
             yield features[:, items][marked[index]]
 
     def forecast(self, fitted: Arrays, features: np.ndarray) -> np.ndarray:
@@ -115,9 +116,6 @@ class Regressor(DirectMethod):
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         rows = self.rows(features)
-        if self.fitted:
-            return torch.from_numpy(self.forecast(self.fitted, rows))
-        if self.attached_trainer is None or not self.trainer.sanity_checking:
-            raise InputError(f"this {type(self).__name__} has not been fitted.")
-        labels = rows.shape[1] if self.task.layout.has_items else sum(self.task.sizes())
-        return torch.ones(len(rows), labels, dtype=torch.float64)
+        if not self.fitted:
+            return self.unfitted_prediction(rows)
+        return torch.from_numpy(self.forecast(self.fitted, rows))

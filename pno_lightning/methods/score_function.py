@@ -2,17 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pno_lightning.data import Batch
-from pno_lightning.errors import renumbering, require_positive
-from pno_lightning.losses.inputs import with_gradient
-from pno_lightning.losses.named import refuse_too_many
+from pno_lightning.errors import require_positive
+from pno_lightning.evaluation.expected_regret import expected_regret
 from pno_lightning.methods.gradient import GradientMethod
-from pno_lightning.oracles.inputs import as_batch
-from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors.heads import by_label
 
 
@@ -47,20 +43,8 @@ class ScoreFunction(GradientMethod):
         self._deviation = self.noise * by_label(statistics, self.task)[1].double()
 
     def loss(self, predicted: Tensor, batch: Batch) -> Tensor:
-        refuse_too_many("noisy predictions (2 × pairs)", 2 * self.pairs, predicted)
-        centre = as_batch("predicted", predicted, None).detach().cpu().double()
-        noise = torch.randn(self.pairs, *centre.shape, dtype=torch.float64)
-        noisy = (centre + torch.cat([noise, -noise]) * self._deviation).flatten(0, 1).numpy()
-        trials = Trials(self.oracle, self.task.named(batch.true.cpu()), batch.known)
-        samples = np.tile(np.arange(len(centre)), 2 * self.pairs)
-        plans = trials.plan(samples, self.task.named(noisy))
-        optimum = plans.worth(batch.solution.cpu().double().numpy()[samples])
-        with renumbering(samples):
-            regrets = torch.from_numpy(optimum - plans.achieved()).view(2, self.pairs, -1)
-        gradient = ((regrets[0] - regrets[1])[..., None] * noise).mean(dim=0) / (
-            2 * self._deviation
-        )
-        if "mask" in batch.known:
-            gradient *= self.task.value_mask(batch.known["mask"].cpu())
-        mean = regrets.mean(dim=(0, 1))
-        return with_gradient(mean.to(predicted), predicted, gradient.to(predicted))
+        real = self.task.value_mask(batch.known.get("mask"))
+        if real is not None:  # no gradient for padding
+            predicted = torch.where(real.to(predicted.device), predicted, predicted.detach())
+        parts = self.task.parts
+        return expected_regret(predicted, self.context(batch), parts, self._deviation, self.pairs)

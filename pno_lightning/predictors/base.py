@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from pno_lightning.errors import InputError
 from pno_lightning.predictors.task import Task
-from pno_lightning.spec import Configurable
+from pno_lightning.spec import Adjustable
 
 MAX_WEIGHTS = 2**27  # with their gradients and Adam's moments, 2 GB
 
 
-class Predictor(nn.Module, Configurable):
+class Predictor(Adjustable, nn.Module):
     """A network whose sizes follow from the data. Subclass it to add a network of your own.
 
     The constructor takes settings only. A subclass makes its layers in `build`, and maps

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.predictors.pairings import PAIRINGS, Items
-from pno_lightning.predictors.pairings import edge_products as edge_products
 from pno_lightning.problems import Problem
+from pno_lightning.problems.base import positional_name
 from pno_lightning.spec import Configurable
 
 Pairing = Literal["none", "product", "concatenate", "shared"]
@@ -30,7 +30,7 @@ class Task(Configurable):
             edge is predicted from both of its nodes. With `shared`, for any problem,
             a sample has one item, from whose features all its values are predicted.
         scaling: Standardise `each` feature alone, all `together` (as for pixels), or `none`.
-        predicts: The parameter to predict; by default the problem's first. Of several, each
+        predicts: The parameter to predict; by default the objective's. Of several, each
             has its own items, in this order.
         widths: How many numbers each predicted parameter has, where the problem leaves it open.
         fold_items: Give a ready-made module `[B, *feature_shape]` for `shared` features, and
@@ -60,9 +60,7 @@ class Task(Configurable):
             raise InputError(f"classes must be distinct and ascending, not {self.classes}.")
         self.feature_shape = list(self.feature_shape)
         for name in self.predicted:
-            require_choice(
-                "parameter", name, [self.problem.objective, *self.problem.parameter_names]
-            )
+            require_choice("parameter", name, self.problem.parameters)
         if not self.layout.has_items:
             self.sizes()
 
@@ -73,16 +71,20 @@ class Task(Configurable):
 
     @property
     def predicted(self) -> list[str]:
-        names = self.predicts or self.problem.primary or self.problem.objective
+        names = self.predicts or self.problem.objective or positional_name(self.problem)
         return [names] if isinstance(names, str) else list(names)
 
     @property
     def predicts_constraint(self) -> bool:
-        return self.predicted != [self.problem.objective]
+        return any(self.problem.parameters[name].in_constraints for name in self.predicted)
+
+    def _sizes(self) -> list[Any]:
+        declared = self.problem.parameters
+        return self.widths or [declared[name].size or self.problem.size for name in self.predicted]
 
     def sizes(self) -> list[int]:
         """How many numbers each predicted parameter has, for tasks that must fix it."""
-        sizes: list[Any] = self.widths or [self.problem.width(name) for name in self.predicted]
+        sizes = self._sizes()
         if None in sizes:
             raise InputError(
                 f"to predict {' and '.join(self.predicted)} together or from shared features, "
@@ -119,9 +121,16 @@ class Task(Configurable):
 
     def value_mask(self, mask: Tensor | None) -> Tensor | None:
         """The real ones among the predicted values, from the problem's mask."""
-        if mask is None or len(self.predicted) == 1:
-            return mask
-        return mask.repeat(1, len(self.predicted))
+        if mask is None:
+            return None
+        parts, items = [], mask.shape[1]
+        for name, size in zip(self.predicted, self._sizes(), strict=True):
+            size = size or items
+            has_items = size % items == 0 and self.problem.parameters[name].per_item
+            parts.append(
+                mask.repeat(1, size // items) if has_items else mask.new_ones(len(mask), size)
+            )
+        return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
     def item_mask(self, mask: Tensor | None) -> Tensor | None:
         """The real items, from the problem's mask: a node is real if one of its edges is."""

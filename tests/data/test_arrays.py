@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from helpers import evaluate, fit, trainer
+from helpers import evaluate, fit, run, trainer
 from torch import nn
 from torch.utils.data import Dataset, TensorDataset
 
@@ -153,6 +153,19 @@ def test_a_row_that_was_trained_on_is_never_tested():
         pno.evaluate(method, pno.Arrays(x, values, problem=PROBLEM, splits={"test": range(10)}))
 
 
+def test_a_resumed_run_trains_on_new_rows_and_keeps_the_old_ones_in_their_splits():
+    x, values = arrays(200)
+    trainer(enable_checkpointing=True).fit(
+        pno.SPOPlus(), pno.Arrays(x[:50], values[:50], problem=PROBLEM)
+    )
+    data = pno.Arrays(x, values, problem=PROBLEM)
+    trainer(max_epochs=3).fit(method := pno.SPOPlus(), data, ckpt_path="checkpoints/last.ckpt")
+    assert pno.evaluate(method, data)["samples"] == 40
+    assert [len(data.samples(split)) for split in ("train", "val")] == [110, 50]
+    pno.fit(pno.Regressor(), data)
+    assert len(data.samples("train")) == 120
+
+
 def test_discrete_rows_that_recur_by_chance_are_new():
     rng = np.random.default_rng(0)
     x, values = rng.integers(2, size=(200, 1)), rng.integers(1, 3, size=(200, 2))
@@ -180,7 +193,12 @@ def test_npy_files_from_a_config():
     problem = {"class_path": "Knapsack", "init_args": {"weights": [1] * 6, "capacity": 2}}
     settings = {"features": "x.npy", "targets": "c.npy", "problem": problem}
     Path("c.yaml").write_text(yaml.dump({"data": {"class_path": "Arrays", "init_args": settings}}))
-    assert evaluate(fit("-c", "c.yaml", "--model=Regressor"))["test/regret"] == 0
+    folder = fit("-c", "c.yaml", "--model=Regressor")
+    assert evaluate(folder)["test/regret"] == 0
+    np.save("new", arrays(2, seed=1)[0])
+    best = folder / "checkpoints/best.ckpt"
+    run("predict", "--ckpt_path", best, "--data.features=new.npy", "--data.targets=null")
+    assert len((folder / "decisions.csv").read_text().splitlines()) == 1 + 2 * 6
 
 
 X, VALUES = arrays(10)

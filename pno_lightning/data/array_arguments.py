@@ -1,0 +1,91 @@
+"""The arguments of `Arrays`, checked and brought to one form."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pno_lightning.data.rows import as_numbers
+from pno_lightning.errors import InputError, require_choice
+from pno_lightning.problems import Problem
+from pno_lightning.problems.parameters import checked_values, open_names
+
+SPLITS = "train", "val", "test"
+
+
+def predicted_names(
+    problem: Problem, predict: Any, targets: Any, known: dict[str, Any]
+) -> list[str]:
+    names = [predict] if isinstance(predict, str) else list(predict or [])
+    if isinstance(targets, Mapping):
+        if names and set(names) != set(targets):
+            raise InputError(f"predict names {names}, but targets has {list(targets)}.")
+        names = names or list(targets)
+    for name in [*names, *known]:
+        require_choice("parameter", name, [*problem.parameters, "mask"])
+    unset = open_names(problem.parameters, [*names, *known])
+    if not names and len(unset) == 1:
+        return unset
+    if twice := set(names) & set(known):
+        raise InputError(f"{twice.pop()} can't be both predicted and known.")
+    if unset or not names:
+        raise InputError(
+            f"{' and '.join(unset) or 'no parameter'} of the problem must be given: name the one "
+            "that the targets hold with predict=, and give the others under known=."
+        )
+    return names
+
+
+def by_row(name: str, values: Any, count: int) -> Tensor:
+    numbers = as_numbers(name, values)
+    if numbers.shape[:1] != (count,):
+        raise InputError(
+            f"{name} has shape {list(numbers.shape)}, but needs a row for each of the {count} "
+            "samples."
+        )
+    numbers = numbers if numbers.dim() > 1 else numbers[:, None]
+    if not (finite := numbers.flatten(1).isfinite().all(dim=1)).all():
+        row = int(finite.int().argmin())
+        raise InputError(f"row {row} of {name} has NaN or infinity. Fill in or drop it.")
+    return numbers if numbers.dtype == torch.float32 else numbers.double()
+
+
+def known_rows(problem: Problem, name: str, values: Any, count: int) -> Tensor:
+    declared = problem.parameters.get(name)
+    if declared is not None and declared.choices is not None:  # such as the names of vertices
+        values = checked_values(name, declared, values)
+    numbers = torch.atleast_1d(as_numbers(name, values))
+    if declared is not None and numbers.shape == declared.shape and len(numbers) != count:
+        numbers = numbers[None]
+    if len(numbers) not in (1, count):
+        raise InputError(
+            f"the known {name} has shape {list(numbers.shape)}, but needs a row for each of the "
+            f"{count} samples, or one row for all."
+        )
+    return numbers.expand(count, *numbers.shape[1:])
+
+
+def chosen_rows(splits: Mapping[str, Any], count: int) -> dict[str, Tensor]:
+    members: dict[str, np.ndarray] = {}
+    for split, given in splits.items():
+        require_choice("split", split, SPLITS)
+        index = given if isinstance(given, slice) else as_numbers(split, given).numpy()
+        try:
+            rows = np.arange(count)[index] if isinstance(index, slice) or index.size else index
+        except IndexError as error:
+            raise InputError(f"the {split} split doesn't fit {count} rows: {error}.") from None
+        if rows.ndim != 1:
+            raise InputError(f"the {split} split must be a list of rows, a slice or a mask.")
+        for other, taken in members.items():
+            if len(both := np.intersect1d(rows, taken)):
+                raise InputError(
+                    f"the {other} and {split} splits overlap in {len(both)} rows, the first of "
+                    f"which is {both[0]}. A row belongs to one split."
+                )
+        if len(rows):
+            members[split] = rows
+    if not members:
+        raise InputError("splits names no rows. Leave it out to split the rows in their order.")
+    return {split: torch.from_numpy(rows) for split, rows in members.items()}
