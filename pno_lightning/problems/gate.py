@@ -13,7 +13,6 @@ from pno_lightning.jit import kernel
 CONTINUOUS = 1e-7  # of a continuous variable's term, which may have been in single precision
 ROUNDING = 1e-12  # of an integer variable's term; whole terms add up exactly
 DUST = 1e-11  # of the terms whose cancellation left it
-DUSTY_LIMIT = 1e-14  # likewise, for a right-hand side
 EXACT_BELOW = 2.0**50
 
 # row_start, columns, coefficients, rhs, equal, lower, upper: of a batch, or of one sample.
@@ -163,6 +162,6 @@ def _rhs_without_dust(system: System, integer: np.ndarray, x: np.ndarray) -> np.
         backwards = not backwards
     cleaned = rhs.copy()
     for row in range(len(rhs)):
-        if abs(rhs[row]) < DUSTY_LIMIT * sizes[row]:
+        if abs(rhs[row]) < DUST * sizes[row]:
             cleaned[row] = 0.0
     return cleaned

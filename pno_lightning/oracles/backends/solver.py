@@ -33,7 +33,7 @@ __all__ = ["Model", "solve", "solve_regularized"]
 # Solvers' tolerances are absolute, so gains are brought to a size beside which they are tiny.
 LINEAR_BITS, CURVED_BITS = 16, 8
 DROWNED, DOMINANT = 2.0**-20, 2.0**-10  # shares of a sample's largest cost
-BROKEN = "its answer breaks a constraint"
+BROKEN, FAR = "its answer breaks a constraint", "its answer lies too far out"
 
 
 def solve(
@@ -102,7 +102,7 @@ def _solve_checked(
             certain = _has_ray(kind, gains[[sample]], f.select(np.array([sample])), seconds)
         if certain or status == TIMED_OUT:
             raise failure(kind, status, sample)
-        statuses[sample] = BROKEN if status == UNBOUNDED else status
+        statuses[sample] = FAR if status == UNBOUNDED else status
     decisions, fits = search.settle(points, scaled.formulation, scaled.units, f)
     fits &= scaled.resolves(points)
     if scaled.modest is not None:
@@ -128,7 +128,10 @@ def _solve_checked(
             status = INFEASIBLE if verdict == INFEASIBLE else statuses.get(sample, BROKEN)
             if len(anchors) == 1:
                 raise failure(kind, status, 0)
-            decisions[one] = _solve_checked(kind, gains[one], own, seconds, anchors[1:], status)
+            rest = anchors[1:]
+            if status == FAR and f.is_linear:  # a limit that was dropped is needed
+                rest = tuple(sorted(rest, key=lambda anchor: anchor != "all"))
+            decisions[one] = _solve_checked(kind, gains[one], own, seconds, rest, status)
     return decisions
 
 
