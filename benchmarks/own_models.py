@@ -148,7 +148,7 @@ MODELS = {
     "facility location": Case(facility_location, ((8, 25), (16, 50))),
     "lot sizing": Case(lot_sizing, ((24,), (72,))),
     "unit commitment": Case(unit_commitment, ((4, 6), (6, 24))),
-    "covering": Case(covering, ((50, 100), (150, 300))),
+    "covering": Case(covering, ((50, 100), (110, 200))),
     "network design": Case(network_design, ((12,), (30,))),
     "rostering": Case(rostering, ((5, 7), (12, 14))),
 }
