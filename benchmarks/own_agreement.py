@@ -9,7 +9,7 @@ plain one in other units, which the reference gets in its plain form.
 import argparse
 import collections
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, sparse
@@ -18,7 +18,17 @@ import pno_lightning as pno
 from pno_lightning.errors import InfeasibleError, UnboundedError
 from pno_lightning.oracles.backends import native
 
-KINDS = "plain", "degenerate", "badly scaled", "free", "binary", "integer", "mixed", "quadratic"
+KINDS = (
+    "plain",
+    "degenerate",
+    "badly scaled",
+    "free",
+    "binary",
+    "integer",
+    "mixed",
+    "big M",
+    "quadratic",
+)
 
 
 @dataclass
@@ -33,12 +43,13 @@ class RandomModel:
     integer: np.ndarray
     quadratic: np.ndarray | None
     units: tuple  # of the rows, the variables and the objective
+    loosening: np.ndarray | float = 1.0  # factors on the matrix that change no decision
 
     def in_units(self):
         """The gains and the formulation as the back end gets them."""
         row, column, objective = self.units
         formulation = pno.Formulation.from_matrix(
-            self.matrix * row[:, None] * column,
+            self.matrix * self.loosening * row[:, None] * column,
             self.rhs * row,
             equal=self.equal,
             lower=self.lower / column,
@@ -90,7 +101,28 @@ def random_model(seed, kinds=KINDS):
         column = np.where(integer, 1, 10 ** rng.uniform(-5, 5, size))
         units = 10 ** rng.uniform(-6, 6, rows), column, 10 ** rng.uniform(-9, 9)
     fields = matrix, rhs, equal, lower, upper, integer, quadratic, units
-    return RandomModel(kind, numbers(2, size), *fields)
+    model = RandomModel(kind, numbers(2, size), *fields)
+    return with_switches(model, rng) if kind == "big M" else model
+
+
+def with_switches(model, rng):
+    """Each variable needs a binary to be on, by a row whose M is far above the bound it has."""
+    rows, size = model.matrix.shape
+    upper, eye = np.clip(model.upper, 1, 9), np.eye(size)
+    loosening = np.ones((rows + size, 2 * size))
+    loosening[rows:, size:] = 10 ** rng.uniform(0, rng.integers(1, 11), size)
+    return replace(
+        model,
+        gains=np.hstack([model.gains, -rng.uniform(0, 3, (2, size))]),
+        matrix=np.block([[model.matrix, 0 * model.matrix], [eye, -eye * upper]]),
+        rhs=np.append(model.rhs, np.zeros(size)),
+        equal=np.append(model.equal, np.zeros(size, bool)),
+        lower=np.append(model.lower, np.zeros(size)),
+        upper=np.append(upper, np.ones(size)),
+        integer=np.arange(2 * size) >= size,
+        units=(np.ones(rows + size), np.ones(2 * size), 1.0),
+        loosening=loosening,
+    )
 
 
 class Gurobi:

@@ -90,7 +90,7 @@ def fit_on_pyepo(path, model, epochs, slots):
     features = ((features - features.mean()) / features.std()).to_numpy(np.float32)
     features = features.reshape(-1, slots, features.shape[1])
     costs = table.cost.to_numpy(np.float32).reshape(-1, slots)
-    train, val = int(0.7 * len(costs)), int(0.8 * len(costs))
+    train, val = int(0.6 * len(costs)), int(0.8 * len(costs))
     loaders = [
         torch.utils.data.DataLoader(
             pyepo.data.dataset.optDataset(model, features[part], costs[part]), size, shuffle

@@ -1,5 +1,6 @@
 """The back ends that an engine chooses among."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -48,10 +49,10 @@ class Native:
     name = "native"
 
     def __init__(self, problem: Problem, limits: native.Limits) -> None:
-        self.problem, self.limits = problem, limits
+        self.limits, self._untied = limits, _tie_breaker(problem)
 
     def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
-        return native.maximize(_untied(self.problem, gains), constraints.formulation, self.limits)
+        return native.maximize(self._untied(gains), constraints.formulation, self.limits)
 
     def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
         return native.maximize(gains, constraints.formulation.relaxed, self.limits)
@@ -79,11 +80,12 @@ class GeneralSolver:
     """
 
     def __init__(self, name: str, problem: Problem, seconds: float, optional: bool) -> None:
-        self.name, self.problem, self.seconds, self.optional = name, problem, seconds, optional
+        self.name, self.seconds, self.optional = name, seconds, optional
+        self._untied = _tie_breaker(problem)
         self._refused: set[tuple[object, int]] = set()
 
     def solve(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
-        return self._run(solver.solve, _untied(self.problem, gains), constraints.formulation)
+        return self._run(solver.solve, self._untied(gains), constraints.formulation)
 
     def solve_relaxed(self, gains: np.ndarray, constraints: Constraints) -> np.ndarray | None:
         return self._run(solver.solve, gains, constraints.formulation.relaxed)
@@ -122,5 +124,10 @@ def _highs() -> type[solver.Model]:
 SOLVERS = {"gurobi": _gurobi, "highs": _highs}
 
 
-def _untied(problem: Problem, gains: np.ndarray) -> np.ndarray:
-    return gains + problem.tie_break if isinstance(problem, BreaksTies) else gains
+def _tie_breaker(problem: Problem) -> Callable[[np.ndarray], np.ndarray]:
+    """Settled once, since asking whether it meets a protocol takes longer than a small solve."""
+    return (
+        functools.partial(np.add, problem.tie_break)
+        if isinstance(problem, BreaksTies)
+        else np.asarray
+    )
