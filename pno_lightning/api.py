@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from torch import Tensor
 
 from pno_lightning.checkpoint import rebuild_as
 from pno_lightning.data import ProblemData, Table
@@ -146,7 +147,7 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
         )
     problem, known = settings.pop("problem", method.task.problem), settings.pop("known", {})
     with method.deciding_for(replace(method.task, problem=problem)):
-        return problem.by_name(method.decide(rows, **known, **settings))
+        return problem.by_name(method.decide(_as_array(rows), **known, **settings))
 
 
 def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> Any:
@@ -159,6 +160,11 @@ def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> A
     with _meeting(method, table, "predict"):
         decided = pass_over(method, table.predict_dataloader(), method.decided)
     return table.decision_frame(decided, rows)
+
+
+def _as_array(features: Any) -> Any:
+    """So that the decisions come in float64 on the CPU, as they were checked."""
+    return features.numpy(force=True) if isinstance(features, Tensor) else features
 
 
 def _require(value: Any, kind: type, wanted: str) -> None:

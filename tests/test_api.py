@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import Synthetic, Tensors, feasible_subsets, orders, table, trainer
@@ -163,3 +164,64 @@ def test_mistakes_are_named():
     with pytest.raises(pno.InputError, match="not a file"):
         pno.predict(method, "tomorrow.csv")
     assert read("run/checkpoints/last.ckpt")["epoch"] == 1
+
+
+def newsvendor(**options):
+    cp = pytest.importorskip("cvxpy")
+    order = cp.Variable(2, name="order", nonneg=True)
+    demand, shelf = cp.Parameter(2, name="demand"), cp.Parameter(name="shelf")
+    cost = 9 * cp.sum(cp.pos(demand - order)) + 2 * cp.sum(cp.pos(order - demand))
+    return pno.from_cvxpy(cp.Problem(cp.Minimize(cost), [cp.sum(order) <= shelf]), **options)
+
+
+def test_a_newsvendor_has_an_optimum_of_zero_and_much_to_decide():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(50, 2))
+    demand = 10 + x + rng.normal(size=(50, 2))
+    data = pno.Arrays(x, demand, problem=newsvendor(), predict="demand", known={"shelf": 99})
+    method = fit(pno.Regressor(), data)
+    order, scores = pno.predict(method, data)["order"].numpy(), pno.evaluate(method, data)
+    cost = np.maximum(9 * (demand[40:] - order), 2 * (order - demand[40:])).sum(axis=1)
+    assert (scores["optimum"], scores["regret"]) == pytest.approx((0, cost.mean()), abs=1e-7)
+    assert pno.predict(method, x[40:], shelf=5)["order"].sum(dim=1).numpy() == pytest.approx(5)
+    trainer().predict(method, data)
+    data.write_decisions(Path("out.csv"), method.sample_results)
+    written = pd.read_csv("out.csv").query("name == 'order'").decision
+    assert written.to_numpy() == pytest.approx(order.ravel())
+    with pytest.raises(pno.InputError, match=r"sample 1 .*NaN"):
+        pno.predict(method, [[0, 0], [0, np.nan]], shelf=5)
+
+
+class Forecasts(pno.GradientMethod):
+    """Predicts one demand for all samples, and another in each epoch."""
+
+    predicts_constraints = True
+
+    def build(self, task):
+        super().build(task)
+        self.register_buffer("level", torch.zeros(()))
+
+    def on_train_epoch_start(self):
+        self.level.fill_([0.0, 9.0, 6.0, 8.0, 3.0][self.current_epoch])
+
+    def forward(self, features, mask=None):
+        return 0 * super().forward(features, mask) + self.level
+
+    def loss(self, predicted, batch):
+        return predicted.sum(dim=1)
+
+
+def test_the_best_epoch_has_the_fewest_plans_beyond_repair_and_then_the_least_regret():
+    cp = pytest.importorskip("cvxpy")
+    make, rush = cp.Variable(1, name="make", nonneg=True), cp.Variable(1, name="rush", nonneg=True)
+    demand = cp.Parameter(1, name="demand")
+    model = cp.Problem(cp.Minimize(make + 2 * rush), [make + rush >= demand, rush <= 1])
+    needs = np.tile([2.0, 6, 6, 20], 5)[:, None]
+    data = pno.Arrays(
+        np.arange(20.0)[:, None], needs, problem=pno.from_cvxpy(model, recourse=["rush"])
+    )
+    method = fit(Forecasts(), data, max_epochs=5, default_root_dir="run")
+    assert method.level == read("run/checkpoints/best.ckpt")["state_dict"]["level"] == 6
+    scores = pno.evaluate(method, data)
+    assert (scores["regret"], scores["unrepairable"]) == (np.inf, 0.25)
+    assert scores["repaired_regret"] == pytest.approx(4 / 3)

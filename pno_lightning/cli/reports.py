@@ -95,7 +95,7 @@ class Reporter(Callback):
         if method.trainer.is_global_zero:
             origin = {"checkpoint": self.checkpoint, "data": self.config["data"]}
             if "regret" in method.sample_results:
-                origin["regrets"] = method.sample_results["regret"].tolist()
+                origin["regrets"] = list(map(_finite, method.sample_results["regret"].tolist()))
             write_scores(self.output, split, method.scores[split], random, origin)
             print(f"Wrote {self.output}")
         self._show_notes(method)
@@ -125,7 +125,17 @@ def summary(title: str, method: str, scores: dict[str, float], random: dict[str,
     for name, row in ((method, scores), ("random choice", random)):
         cells = ["undefined" if math.isnan(row[key]) else f"{row[key]:.4f}" for key in SHOWN]
         lines.append("  ".join([name.ljust(width), *(f"{cell:>15}" for cell in cells)]))
+    if share := scores.get("unrepairable"):
+        lines.append(
+            f"{share:.1%} of the plans broke the true constraints beyond repair, so their regret "
+            f"is infinite. The others have a mean regret of {scores['repaired_regret']:.4f}."
+        )
     return "\n".join(lines)
+
+
+def _finite(value: float) -> float | None:
+    """JSON has neither NaN nor infinity."""
+    return value if math.isfinite(value) else None
 
 
 def write_scores(
@@ -137,5 +147,5 @@ def write_scores(
 ) -> None:
     figures = {f"{split}/{name}": value for name, value in scores.items()}
     figures |= {f"random/{name}": random[name] for name in SHOWN if random}
-    defined = {name: None if math.isnan(value) else value for name, value in figures.items()}
+    defined = {name: _finite(value) for name, value in figures.items()}
     write_result(path, json.dumps(defined | origin, indent=2) + "\n")

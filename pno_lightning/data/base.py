@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +10,9 @@ import torch
 from lightning.pytorch import LightningDataModule
 
 from pno_lightning.checkpoint import read_record, rebuild_as, settings_among
+from pno_lightning.data.batches import on_device
+from pno_lightning.data.batches import widest_float as widest_float
+from pno_lightning.data.decision_files import decisions_as_csv
 from pno_lightning.data.samples import Batch, Columns, Samples
 from pno_lightning.errors import InputError, SampleError, require_not_negative, require_positive
 from pno_lightning.files import write_result
@@ -156,18 +158,8 @@ class ProblemData(Adjustable, LightningDataModule):
             raise InputError(f"--output must name a .csv file, not {path}.")
 
     def write_decisions(self, path: Path, decided: Columns) -> None:
-        lines = ["sample,item,prediction,decision"]
         masks = self.samples(self.split_to_decide).known.get("mask")
-        decisions = self.task.problem.item_decisions(decided["decision"])
-        rows = decided["index"].tolist(), decided["prediction"].tolist(), decisions.tolist()
-        for sample, *cells in zip(*rows, strict=True):
-            present = None if masks is None else masks[sample].tolist()
-            # Items beyond the decision's, such as a cover's edges, have no decision.
-            for item, pair in enumerate(zip_longest(*cells)):
-                if present is None or present[item % len(present)]:
-                    figures = ("" if cell is None else f"{cell:.12g}" for cell in pair)
-                    lines.append(",".join([str(sample), str(item), *figures]))
-        write_result(path, "\n".join(lines) + "\n")
+        write_result(path, decisions_as_csv(self.task, decided, masks))
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | Path, **overrides: Any) -> Self:  # type: ignore[override]
@@ -176,30 +168,6 @@ class ProblemData(Adjustable, LightningDataModule):
         data = rebuild_as(cls, record["data"], settings_among(overrides))
         data.adopt(record["learned"])
         return data
-
-
-def widest_float(device: torch.device) -> torch.dtype:
-    """Apple's GPUs, among others, have no float64."""
-    return torch.float64 if device.type in ("cpu", "cuda") else torch.float32
-
-
-def on_device(batch: Batch, device: torch.device, training: bool = False) -> Batch:
-    """The batch for a network on `device`. To be scored, the truth stays whole on the CPU."""
-    if device.type == "cpu":
-        return batch
-    narrowed = {
-        name: value.to(widest_float(device))
-        for name, value in batch._asdict().items()
-        if isinstance(value, torch.Tensor) and value.dtype == torch.float64
-    }
-    moved = batch._replace(**narrowed).to(device)
-    return moved if training else moved._replace(true=batch.true, solution=batch.solution)
-
-
-def on_cpu(batch: Batch) -> Batch:
-    """The batch with all that a decision is made and scored on back on the CPU."""
-    known = {name: value.cpu() for name, value in batch.known.items()}
-    return batch._replace(true=batch.true.cpu(), solution=batch.solution.cpu(), known=known)
 
 
 class Batches:

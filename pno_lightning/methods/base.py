@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
-from pno_lightning.data.base import on_cpu
+from pno_lightning.data.batches import as_features, on_cpu, sent_to
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
     InputError,
@@ -21,6 +21,7 @@ from pno_lightning.errors import (
     require_positive,
 )
 from pno_lightning.evaluation import worst_regret
+from pno_lightning.evaluation.outcomes import require_repair
 from pno_lightning.oracles import Backend, Oracle
 from pno_lightning.predictors import Task
 from pno_lightning.problems import Problem
@@ -85,10 +86,23 @@ class Method(Adjustable, RunModule):
         """The value of the predicted parameter that the decision is made for."""
         return self(features, known.get("mask"))
 
-    def decide(self, features: Tensor, **known: Any) -> Tensor:
-        """The decisions for new problem-samples; `known` goes to the oracle."""
+    def decide(self, features: Any, **known: Any) -> Tensor:
+        """The decisions for new problem-samples, `[B, n]`.
+
+        Args:
+            features: Their features. A tensor gives decisions in the model's precision and on its
+                device; any other array gives them in float64 on the CPU.
+            known: The problem's known parameters, batch first, and any `mask`.
+        """
+        if twice := known.keys() & self.task.predicted:
+            raise InputError(f"{twice.pop()} is predicted, so it can't be given too.")
+        is_tensor, checked = isinstance(features, Tensor), self.task.checked(as_features(features))
+        if "mask" in known and known["mask"] is not None:
+            known["mask"] = torch.as_tensor(known["mask"]).bool().to(self.device)
         with evaluating(self), self.full_precision():
-            return self.oracle.solve(**self.task.named(self.plan_for(features, known)), **known)
+            prediction = self.plan_for(sent_to(checked, self.device), known)
+        prediction = prediction if is_tensor else prediction.cpu().double()
+        return self.oracle.decide(self.task.named(prediction), known)
 
     def configure_callbacks(self) -> list[Callback]:
         self.data.adopt(self.fitted_on["learned"])  # this is the one hook before the data loads
@@ -135,7 +149,7 @@ class Method(Adjustable, RunModule):
             self.take_task(self.task)
 
     def make_oracle(self, problem: Problem) -> Oracle:
-        return Oracle(problem, self.backend, self.threads, self.time_limit)
+        return Oracle(problem, self.backend, self.threads, self.time_limit, self.task.predicted)
 
     def take_task(self, task: Task) -> None:
         """Build the model for it, or check that the built one suits it."""
@@ -145,10 +159,8 @@ class Method(Adjustable, RunModule):
                 f"{' and '.join(task.predicted)}. Use BranchAndLearnCorrection, Hedged, "
                 "ScoreFunction, TwoStage or Regressor."
             )
-        if task.predicts_constraint and not task.problem.has_correction:
-            raise InputError(
-                f"to predict a constraint, {type(task.problem).__name__} must define correct()."
-            )
+        if task.predicts_constraint:
+            require_repair(task.problem)
         if hasattr(self, "task"):
             refuse_other_inputs(self.task, task)
             self.task.problem = task.problem  # a model may meet problems of another size
@@ -196,7 +208,7 @@ class Method(Adjustable, RunModule):
             columns = score_decisions(self.task, self.oracle, decision, prediction, *truth)
             if split == "test" and not self.task.predicts_constraint:
                 lost = worst_regret(
-                    prediction, batch.true, self.oracle, batch.solution, **batch.known
+                    prediction, batch.true, self.oracle, batch.solution, known=batch.known
                 )
                 columns["worst_regret"] = torch.maximum(lost, columns["regret"])
         return columns | {"index": torch.where(batch.weight.cpu() > 0, batch.index, -1)}
@@ -204,9 +216,7 @@ class Method(Adjustable, RunModule):
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
         with naming_samples(batch.index, split):
             prediction = self.plan_for(batch.features, batch.known).cpu().double()
-            return prediction, self.oracle.solve(
-                **self.task.named(prediction), **on_cpu(batch).known
-            )
+            return prediction, self.oracle.decide(self.task.named(prediction), on_cpu(batch).known)
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")

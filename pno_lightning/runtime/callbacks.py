@@ -12,9 +12,9 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pno_lightning import checkpoint as checkpoints
-from pno_lightning.data.base import widest_float
+from pno_lightning.data.batches import widest_float
 from pno_lightning.runtime import selection
-from pno_lightning.runtime.scores import criterion
+from pno_lightning.runtime.scores import badness, criterion
 
 
 class Preparation(Callback):
@@ -73,6 +73,18 @@ class BestCheckpoint(RunCheckpoint):
     def __init__(self, dirpath: Path | None = None) -> None:
         super().__init__(dirpath, filename="best", monitor="val/regret")
         self._earlier: dict[str, Any] | None = None
+        self._scores: selection.Scores | None = None
+
+    def check_monitor_top_k(self, trainer: Trainer, current: torch.Tensor | None = None) -> bool:
+        """Unlike the logged regret, this is in float64, and tells infinite regrets apart."""
+        scores = trainer.lightning_module.scores["val"]  # type: ignore[index]
+        if current is None or not self._is_better(scores):
+            return False
+        self._scores = scores
+        return True
+
+    def _is_better(self, scores: Any) -> bool:
+        return self._scores is None or badness(scores) < badness(self._scores)
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         self._criterion = criterion(pl_module.data.task)
@@ -109,7 +121,7 @@ class BestCheckpoint(RunCheckpoint):
             return
         if scores := selection.validation_scores(pl_module):
             pl_module.scores["val"] = scores
-            if scores[self._criterion] < self.best_model_score:
+            if self._is_better(scores):
                 self._set_best(trainer, scores)
                 trainer.save_checkpoint(self.best_model_path, weights_only=False)
                 self.show_to_loggers(trainer)
@@ -119,7 +131,7 @@ class BestCheckpoint(RunCheckpoint):
         regret = torch.tensor(scores[self._criterion], dtype=widest_float(device)).to(device)
         self.best_model_path = self.kth_best_model_path = path
         self.best_model_score = self.kth_value = self.current_score = regret
-        self.best_k_models = {path: regret}
+        self.best_k_models, self._scores = {path: regret}, scores
 
 
 def run_checkpoints(folder: Path | None = None) -> list[Callback]:

@@ -8,7 +8,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
-from pno_lightning.data.base import ProblemData, widest_float
+from pno_lightning.data.base import ProblemData
+from pno_lightning.data.batches import widest_float
 from pno_lightning.errors import InputError
 from pno_lightning.ranks import Ranks
 from pno_lightning.runtime import internals, trainers

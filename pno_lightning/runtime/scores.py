@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
-from pno_lightning.data.base import Batches, on_device
+from pno_lightning.data.base import Batches
+from pno_lightning.data.batches import on_device
 from pno_lightning.data.samples import Batch, Columns, naming_samples
 from pno_lightning.errors import InputError, SampleError
 from pno_lightning.evaluation import score
@@ -30,10 +31,12 @@ def score_decisions(
     known: dict[str, Tensor],
 ) -> Columns:
     columns = score(
-        decisions, task.named(predicted), task.named(true), oracle, solution, **known
+        decisions, task.named(predicted), task.named(true), oracle, solution, known
     )._asdict()
     if not task.predicts_constraint:
         del columns["corrected"]
+    else:
+        columns["unrepairable"] = columns["regret"].isinf().double()
     return columns
 
 
@@ -43,12 +46,20 @@ def summarize(columns: Columns) -> dict[str, float]:
         return means
     scale = columns["optimum"].abs().sum().item()
     relative = columns["regret"].sum().item() / scale if scale else math.nan
+    if means.get("unrepairable"):  # their regret is infinite, and so is the mean
+        means["repaired_regret"] = columns["regret"][columns["regret"].isfinite()].mean().item()
     return {"relative_regret": relative, "quality": 1 - relative} | means
 
 
 def criterion(task: Task) -> str:
     """The score that the best epoch has least of."""
     return "regret" if task.has_truth else "decision_error"
+
+
+def badness(scores: dict[str, float]) -> tuple[float, float]:
+    """What epochs are ranked by: the share of plans beyond repair, then the others' regret."""
+    name = next(name for name in ("repaired_regret", "regret", "decision_error") if name in scores)
+    return scores.get("unrepairable", 0.0), math.inf if math.isnan(scores[name]) else scores[name]
 
 
 def refuse_nothing_to_decide(data: ProblemData, scored: Columns) -> None:
@@ -112,7 +123,7 @@ def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, fl
     def scored(index: Tensor, guess: Tensor, true: Tensor, part: slice) -> Columns:
         index, guess, known = index[part], guess[part], samples.known_of(index[part])
         with naming_samples(index, split):
-            decisions = oracle.solve(**task.named(guess), **known)
+            decisions = oracle.decide(task.named(guess), known)
             return score_decisions(
                 task, oracle, decisions, guess, true[part], solutions[index], known
             )
@@ -120,7 +131,9 @@ def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, fl
     parts = []
     for index, true in samples.parts(task):
         guess = 1 - torch.rand(true.shape, generator=generator, dtype=torch.float64)
-        if task.predicts_constraint or task.problem.has_known_part:  # where the scale matters
+        if (
+            task.predicts_constraint or not task.problem.objective_function.is_plain
+        ):  # scale matters
             mask = task.label_mask(samples.known_of(index).get("mask"))
             real = torch.ones_like(true, dtype=torch.bool) if mask is None else mask
             for part in task.parts.values():

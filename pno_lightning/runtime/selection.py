@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import StochasticWeightAveraging
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.runtime.compatibility import weight_shapes
 from pno_lightning.runtime.console import quieten
-from pno_lightning.runtime.scores import criterion, score_split, summarize
+from pno_lightning.runtime.scores import badness, score_split, summarize
 
 Scores = dict[str, float]
 
@@ -76,12 +76,8 @@ class BestWeights(Callback):
         quieten()  # this is a spawned process's first chance
 
     def _offer(self, scores: Scores | None, weights: dict[str, Any]) -> None:
-        name = self._criterion
-        if scores and (self._best is None or scores[name] < self._best[0][name]):
+        if scores and (self._best is None or badness(scores) < badness(self._best[0])):
             self._best = scores, weights
-
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        self._criterion = criterion(pl_module.data.task)
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
         if trainer.state.fn == "fit":
