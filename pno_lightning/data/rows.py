@@ -16,10 +16,8 @@ from torch.utils.data import Dataset, IterableDataset
 
 from pno_lightning.data.samples import Samples
 from pno_lightning.errors import DataError, InputError
-from pno_lightning.predictors import Task
 
 CHUNK = 2**21  # numbers read at once
-ENOUGH_FOR_SCALING = 2**24  # numbers
 
 
 class Array:
@@ -126,13 +124,3 @@ class RowSamples(Samples):
 
     def pooled(self) -> tuple[Tensor, Tensor]:
         return Samples(self.features[torch.arange(len(self))], self.labels).pooled()
-
-    def item_features(self, task: Task) -> Tensor:
-        """Those of evenly spaced samples, where all would be too many to hold."""
-        step = math.ceil(len(self) * math.prod(self.features.shape) / ENOUGH_FOR_SCALING)
-        index = torch.arange(0, len(self), step)
-        some = Samples(self.features[index], self.labels, known=self.known_of(index))
-        return some.item_features(task)
-
-    def _check_features(self, task: Task, split: str) -> None:
-        pass

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pno_lightning.data.compact import CompactPool
 from pno_lightning.errors import InputError, InvalidSampleError, renumbering
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
@@ -17,6 +18,7 @@ from pno_lightning.ranks import ALONE, Ranks
 
 SOLVE_AT_ONCE = 2**20  # variables
 ENOUGH_FOR_STATISTICS = 10_000  # samples
+ENOUGH_FOR_SCALING = 2**24  # numbers, of features that are not all held in memory
 
 Columns = dict[str, Tensor]  # each with one row a sample
 
@@ -88,12 +90,18 @@ class Samples:
     def pooled(self) -> tuple[Tensor, Tensor]:
         """The pool of features and each sample's indices into it, however they were given."""
         if self.items is not None:
-            return self.features, self.items
+            is_compact = isinstance(self.features, CompactPool)
+            return self.features.whole() if is_compact else self.features, self.items  # type: ignore[attr-defined]
         pool = self.features.flatten(0, 1)
         return pool, torch.arange(len(pool)).view(len(self), -1)
 
     def item_features(self, task: Task) -> Tensor:
-        """The features of each real item in use, once."""
+        """The features of each real item in use, once; or of a part, if they are read lazily."""
+        if not isinstance(self.features, Tensor):
+            size = len(self) * self.features_of(torch.arange(1)).numel()
+            index = torch.arange(0, len(self), math.ceil(size / ENOUGH_FOR_SCALING))
+            some = Samples(self.features_of(index), self.labels, known=self.known_of(index))
+            return some.item_features(task)
         (pool, items), mask = self.pooled(), task.item_mask(self.known.get("mask"))
         used = (items if mask is None else items[mask]).unique()
         return pool if len(used) == len(pool) else pool.index_select(0, used)
@@ -182,6 +190,8 @@ class Samples:
         self._check_labels(task, split)
 
     def _check_features(self, task: Task, split: str) -> None:
+        if not isinstance(self.features, Tensor):  # what reads them lazily has checked them
+            return
         shape = list(self.features.shape[2 if self.items is None else 1 :])
         if shape != task.feature_shape:
             raise InputError(

@@ -1,5 +1,6 @@
 """LightGBM's trees, grown along gradients that are given to them, and stored as text."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,6 @@ def refuse_unknown(options: dict[str, Any]) -> None:
     import lightgbm
 
     tiny = GrowingTrees(np.zeros((2, 1), np.float32), None, 1, {})._booster.model_to_string()
-    names = {*lightgbm.Booster(model_str=tiny).params, *lightgbm.LGBMRegressor().get_params()}
+    names = {*re.findall(r"^\[(\w+): ", tiny, re.MULTILINE), *lightgbm.LGBMRegressor().get_params()}
     for name in options:
         require_choice("LightGBM option", name, sorted(names - {*FIXED, *NOT_OPTIONS}))
