@@ -1,5 +1,6 @@
 """The oracle: a batch of parameters in, a batch of optimal decisions out."""
 
+import contextlib
 import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -30,13 +31,13 @@ from pno_lightning.oracles.inputs import (
     like,
     to_numpy,
 )
-from pno_lightning.oracles.ranging import Movable, decide_in_range
+from pno_lightning.oracles.ranging import decide_in_range, movable_parts
 from pno_lightning.oracles.smoothing import regularized
 from pno_lightning.oracles.threads import Spreader
 from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems import abilities
 from pno_lightning.problems.base import Problem, defines, positional_name
-from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.formulation import Formulation, take
 from pno_lightning.problems.parameters import Parameters, to_array
 
 
@@ -89,7 +90,10 @@ class Oracle:
         self._engine = Engine(problem, backend, time_limit)
         self._spreader = Spreader(threads if abilities.is_threadsafe(problem) else 1)
         self._tightens = problem if isinstance(problem, abilities.Tightens) else None
-        on_device = isinstance(problem, abilities.StaysOnDevice) and backend not in ("gurobi", "highs")
+        on_device = isinstance(problem, abilities.StaysOnDevice) and backend not in (
+            "gurobi",
+            "highs",
+        )
         self._on_device: Any = problem if on_device else None
 
     def solve(self, values: Any = None, /, mask: Any = None, **parameters: Any) -> Tensor:
@@ -129,7 +133,9 @@ class Oracle:
             raise NotApplicableError(f"{type(self.problem).__name__} has no formulation to relax.")
         values = self.clipped(values) if predicted else values
         gains, constraints, priced, model = self.reader.read({**values, **known})
-        if not len(gains) or constraints.formulation.integer_vertices.all():
+        f = constraints.formulation
+        is_exact = f.integer_vertices.all() and f.is_linear and f.separate is None
+        if not len(gains) or is_exact or not f.integer.any():
             return self.decide(values, known) if predicted else self.optimum(values, known)
 
         def job(part: slice) -> np.ndarray:
@@ -180,6 +186,11 @@ class Oracle:
         """
         known = merged(known)
         return Utility(self.reader, self.positional(known), known)(values, decisions)
+
+    def advantage(self, values: Tensor, one: Tensor, other: Tensor, /, **known: Any) -> Tensor:
+        """The `utility` of one decision less that of another."""
+        known = merged(known)
+        return Utility(self.reader, self.positional(known), known).advantage(values, one, other)
 
     def is_feasible(self, decisions: Any, /, mask: Any = None, **parameters: Any) -> Tensor:
         """Whether each row of `decisions` meets its sample's constraints."""
@@ -331,32 +342,20 @@ class Oracle:
         relax: bool = False,
     ) -> np.ndarray:
         """The slow way, a sample at a time, where some prediction is out of range."""
-        parameters = constraints.parameters | priced
-        generator = np.random.default_rng(0)  # uneven steps, so that none cancel in a row
-        moved = parameters | {
-            name: (v := parameters[name]) + (1 + np.abs(v)) * generator.uniform(1, 2, v.shape[1:])
-            for name in predicted
-        }
-        objective = self.reader.objective
-        movable_gains = objective.gains(moved) != objective.gains(parameters)
-        others = Constraints(
-            self.problem, {n: moved[n] for n in constraints.parameters}, constraints.mask
-        )
         decisions = np.empty_like(gains)
         for sample in range(len(gains)):
             own = slice(sample, sample + 1)
-            one, other = (each.formulation.select(own) for each in (constraints, others))
-            movable = Movable.between(one, other, movable_gains[sample % len(movable_gains)])
+            alone = constraints.select(own)
             with renumbering([sample]):
-                if not relax:
-                    try:  # the usual way where it works, so that the batch changes no decision
-                        alone = constraints.select(own)
+                if not relax:  # the usual way where it works, so that the batch changes no decision
+                    with contextlib.suppress(InfeasibleError, UnboundedError):
                         decisions[own] = self._checked(self._engine, gains[own], alone, predicted)
                         continue
-                    except (InfeasibleError, UnboundedError):
-                        pass
-                one = one.relaxed if relax else one
-                decisions[own] = decide_in_range(gains[own], one, movable, self.solve_formulation)
+                movable = movable_parts(
+                    alone, {n: take(v, own) for n, v in priced.items()}, predicted
+                )
+                model = alone.formulation.relaxed if relax else alone.formulation
+                decisions[own] = decide_in_range(gains[own], model, movable, self.solve_formulation)
         return decisions
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from pno_lightning.errors import InfeasibleError, UnboundedError
+from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.parameters import Parameters
 
 Solve = Callable[[np.ndarray, Formulation], np.ndarray]
 
@@ -24,12 +26,21 @@ class Movable(NamedTuple):
     upper: np.ndarray
     gains: np.ndarray
 
-    @classmethod
-    def between(cls, one: Formulation, other: Formulation, gains: np.ndarray) -> "Movable":
-        """From the same model under two predictions that differ everywhere."""
-        rows = one.rhs[0] != other.rhs[0]
-        rows[one.rows[one.coefficients[0] != other.coefficients[0]]] = True
-        return cls(rows, one.lower[0] != other.lower[0], one.upper[0] != other.upper[0], gains)
+
+def movable_parts(sample: Constraints, priced: Parameters, predicted: tuple[str, ...]) -> Movable:
+    """Found by moving the predictions, so that it works for any subclass's formulation."""
+    given, objective = sample.parameters | priced, sample.problem.objective_function
+    steps = np.random.default_rng(0)  # uneven, so that none cancel in a row
+    moved = given | {
+        name: given[name] + (1 + np.abs(given[name])) * steps.uniform(1, 2, given[name].shape)
+        for name in predicted
+    }
+    others = {name: moved[name] for name in sample.parameters}
+    one, other = sample.formulation, Constraints(sample.problem, others, sample.mask).formulation
+    rows = one.rhs[0] != other.rhs[0]
+    rows[one.rows[one.coefficients[0] != other.coefficients[0]]] = True
+    gains = objective.gains(moved)[0] != objective.gains(given)[0]
+    return Movable(rows, one.lower[0] != other.lower[0], one.upper[0] != other.upper[0], gains)
 
 
 def decide_in_range(

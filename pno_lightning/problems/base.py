@@ -94,11 +94,11 @@ class Problem(Legacy, Configurable):
         """Each variable's part of `[B, n]` decisions, as `[B, *its shape]`."""
         if not self.variables:
             return {"decision": decisions}
+        places = {name: variable.places for name, variable in self.variables.items()}
+        batch: Any = decisions
         return {
-            name: decisions[..., variable.places.ravel().tolist()].reshape(
-                (*decisions.shape[:-1], *variable.places.shape)
-            )
-            for name, variable in self.variables.items()
+            name: batch[..., own.ravel().tolist()].reshape((*batch.shape[:-1], *own.shape))
+            for name, own in places.items()
         }
 
     def item_decisions(self, decisions: Array) -> Array:

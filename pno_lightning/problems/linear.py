@@ -113,18 +113,19 @@ class ModelFile(LinearProblem):
         path: str | Path,
         predict: str | list[str] | dict[str, str | dict[str, float | list[float]]] | None = None,
         recourse: str | list[str] | None = None,
+        add: bool = False,
         correction: Rule | Correction | None = None,
         move_price: float = 0.0,
         penalty: Penalty | None = None,
     ) -> None:
-        arguments = file_arguments(Path(path), predict, recourse)
+        arguments = file_arguments(Path(path), predict, recourse, add)
         arguments |= {"correction": correction, "move_price": move_price, "penalty": penalty}
         self.describe_as(LinearProblem, arguments)
         super().__init__(**arguments)
 
 
 def from_gurobi(
-    model: Any, predict: Any = None, recourse: Any = None, **repair: Any
+    model: Any, predict: Any = None, recourse: Any = None, add: bool = False, **repair: Any
 ) -> LinearProblem:
     """A copy of a linear, mixed-integer or convex quadratic `gurobipy` model.
 
@@ -137,6 +138,8 @@ def from_gurobi(
             factor: `{"price": {"discharge": 1, "charge": -1}}`. A place is a family of variables
             or of constraints, `x.lb` or `x.ub` for bounds, or `constraint:x` for matrix entries.
         recourse: The variables that are chosen after the truth is seen.
+        add: Add the parameters to the model's own numbers, such as a known wear cost, rather than
+            replacing them.
         repair: `correction`, `move_price` and `penalty`, as for `ParametricProblem`.
 
     Example:
@@ -149,7 +152,7 @@ def from_gurobi(
         >>> problem.by_name(pno.Oracle(problem).solve(price=[[3, 5]]))["sell"].tolist()
         [[0.0, 1.0]]
     """
-    return LinearProblem(**model_arguments(model, predict, recourse), **repair)
+    return LinearProblem(**model_arguments(model, predict, recourse, add), **repair)
 
 
 def _values(

@@ -86,11 +86,11 @@ def families(names: Sequence[str], stems: Iterable[str] = ()) -> dict[str, Famil
         if kind == "guessed":
             shared = os.path.commonprefix([name.split("_")[:-1] for name in own])  # noqa: RUF071
             stem, kind = ("_".join(shared), kind) if len(own) > 1 else (own[0], "alone")
-        cells = [split(n)[1] if kind in ("bracketed", "alone") else _after(stem, n) for n in own]
+        apart = [split(n)[1] if kind in ("bracketed", "alone") else _after(stem, n) for n in own]
         if stem in found or (stem in whole and kind != "alone"):  # the stem means something else
             found |= {names[place]: Family([place], [()]) for place in places}
         else:
-            found[stem] = Family(places, cells).numbered()
+            found[stem] = Family(places, apart).numbered()
     return found
 
 

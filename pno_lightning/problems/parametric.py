@@ -255,6 +255,7 @@ class ParametricProblem(Problem):
             "lower": self._map("lower_bound", self._bases["lower_bound"]),
             "upper": self._map("upper_bound", self._bases["upper_bound"]),
         }
+        bases: dict[str, Any] = {name: own.base[None] for name, own in maps.items()}
         template = Formulation(
             row_start=np.searchsorted(order // count, np.arange(rows + 1)),
             columns=order % count,
@@ -263,7 +264,7 @@ class ParametricProblem(Problem):
             integer_vertices=np.array([not self._integer.any()]),
             quadratic=self._quadratic,
             cones=self._cones,
-            **{name: own.base[None] for name, own in maps.items()},
+            **bases,
         )
         return template, {name: own for name, own in maps.items() if own.matrices}
 
@@ -275,7 +276,8 @@ class ParametricProblem(Problem):
         arrays = {name: own(parameters) for name, own in maps.items()}
         if more_rhs is not None:
             arrays["rhs"] = arrays.get("rhs", template.rhs) + more_rhs
-        return template.with_arrays(**{k: _shared_if_equal(v) for k, v in arrays.items()})
+        filled = {name: _shared_if_equal(values) for name, values in arrays.items()}
+        return template.with_arrays(**filled) if filled else template
 
     def penalize(self, plan: Plan, corrected: np.ndarray) -> np.ndarray:
         moved = np.abs(corrected - plan.decisions) * self.move_price

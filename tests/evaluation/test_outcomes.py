@@ -36,7 +36,10 @@ def shop(**settings):
 
 def test_a_plan_beyond_repair_is_never_scored_as_a_number():
     given = {"limit": [[9, 9], [4, 9]]}, {"limit": [[3, 9], [5, 9]]}
-    assert pno.regret(*given, pno.Oracle(shop(recourse=[1], known=[5, 2]))).tolist() == [np.inf, 3]
+    assert pno.regret(*given, pno.Oracle(shop(recourse=[1], known=[5, 2]))).tolist() == [
+        np.inf,
+        0.5,
+    ]
     with pytest.raises(pno.InputError, match="doesn't say what happens"):
         pno.regret(*given, pno.Oracle(shop()))
 

@@ -34,7 +34,7 @@ def storage(price, need, most, loss, curved):
     model.addConstrs((discharge[t] + short[t] >= need[t] for t in range(3)), "margin")
     gain = gp.quicksum(price[t] * (discharge[t] - charge[t]) - short[t] for t in range(3)) + 5
     if curved:
-        gain -= (charge[0] - discharge[1] + 1) ** 2 / 3
+        gain -= (charge[0] - discharge[1]) ** 2 / 3 + (short[0] - 1) ** 2
         model.addConstr(charge[1] ** 2 + charge[2] ** 2 + charge[0] <= 1.5, "risk")
     model.setObjective(gain, gp.GRB.MAXIMIZE)
     return model
@@ -70,6 +70,15 @@ def test_a_quadratic_limit_is_given_by_name_and_a_cone_is_taken(solver):
     oracle = pno.Oracle(pno.from_gurobi(model, x), solver)
     found = oracle.solve([[3, 4]] * 2, reach=[-4, -25])[:, :2]
     np.testing.assert_allclose(found, [[-1.2, -1.6], [-3, -4]], atol=1e-4)
+
+
+def test_a_prediction_replaces_the_models_numbers_or_adds_to_them():
+    model = new_model()
+    model.addVars(2, ub=1, obj=[3, -1], name="x")
+    for add, expected in ((False, [[1, 0]]), (True, [[0, 1]])):
+        for predict in ("x", {"price": "x"}):
+            problem = pno.from_gurobi(model, predict, add=add)
+            assert pno.Oracle(problem).solve([[-2, 0.5]]).tolist() == expected
 
 
 def test_a_row_may_be_named_like_a_losss_argument():

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import GRADIENT_METHODS, ROOT, code_blocks, fit, python, run, tensor, trainer
+from forking import forked
+from helpers import GRADIENT_METHODS, ROOT, code_blocks, fit, run, tensor, trainer
 
 import pno_lightning as pno
 
@@ -99,7 +100,7 @@ def test_what_cant_be_copied_is_refused(gurobi):
     with pytest.raises(pno.InputError, match="Did you mean 'x'"):
         pno.LinearProblem.from_gurobi(model, "xs")
     model.addConstr(x[0] * x[1] <= 1)
-    with pytest.raises(pno.InputError, match="QC0.* not convex"):
+    with pytest.raises(pno.InputError, match=r"QC0.* not convex"):
         pno.LinearProblem.from_gurobi(model)
     Path("bad.lp").write_text("Maximize\n x +* y\nSubject To\n c: <= <=\n")
     with pytest.raises(pno.InputError, match=r"bad\.lp"):
@@ -193,8 +194,8 @@ def test_a_checkpoint_imports_a_function_only_when_it_is_named():
     sys.path.append(str(Path.cwd()))
     best = fit(f"--data={json.dumps(data)}", "--model=SPOPlus") / "checkpoints" / "best.ckpt"
     command = "-m", "pno_lightning", "test", "--ckpt_path", best
-    assert "--data.problem.solve mine.positive" in python(*command).stderr
-    assert python(*command, "--data.problem.solve", "mine.positive").returncode == 0
+    assert "--data.problem.solve mine.positive" in forked(*command).stderr
+    assert forked(*command, "--data.problem.solve", "mine.positive").returncode == 0
 
 
 @pytest.mark.parametrize("name", ["knapsack", "path", "tour"])

@@ -28,7 +28,7 @@ PYOMO_ROWS = {
 }
 
 
-def file_arguments(path: Path, predict: Any, recourse: Any) -> dict[str, Any]:
+def file_arguments(path: Path, predict: Any, recourse: Any, add: bool) -> dict[str, Any]:
     import gurobipy as gp
 
     kinds = {suffix.lower() for suffix in path.suffixes}
@@ -48,19 +48,19 @@ def file_arguments(path: Path, predict: Any, recourse: Any) -> dict[str, Any]:
             _refuse_run_together(listed.names)
         elif _commented_maximum(path):
             listed.sense = "max"
-        return with_parameters(listed, predict, recourse)
+        return with_parameters(listed, predict, recourse, add)
     except (gp.GurobiError, InputError) as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def model_arguments(model: Any, predict: Any, recourse: Any) -> dict[str, Any]:
+def model_arguments(model: Any, predict: Any, recourse: Any, add: bool) -> dict[str, Any]:
     import gurobipy as gp
 
     if not isinstance(model, gp.Model):
         raise InputError(f"expected a gurobipy Model, not {model!r}.")
     listed = listed_model(model)
     listed.handles = model.getVars()
-    return with_parameters(listed, predict, recourse)
+    return with_parameters(listed, predict, recourse, add)
 
 
 def obstacles(model: Any) -> list[str]:

@@ -15,9 +15,11 @@ from pno_lightning.problems.names import Cells, Family
 BOUNDS = {".lb": "lower_bound", ".ub": "upper_bound"}
 
 
-def with_parameters(model: ListedModel, predict: Any, recourse: Any) -> dict[str, Any]:
-    """The arguments of a `LinearProblem`. A parameter replaces the numbers where it enters."""
-    selection = _Selection(model)
+def with_parameters(
+    model: ListedModel, predict: Any, recourse: Any, add: bool = False
+) -> dict[str, Any]:
+    """A `LinearProblem`'s arguments. Unless `add`, a parameter replaces the model's numbers."""
+    selection = _Selection(model, add)
     shared = dict(predict) if _names_parameters(predict) else {}
     chosen: list[int] = []
     if predict is None:
@@ -29,8 +31,8 @@ def with_parameters(model: ListedModel, predict: Any, recourse: Any) -> dict[str
     waiting = [] if recourse is None else selection.variables(recourse) + model.hidden
     parameters = {name: selection.parameter(name, places) for name, places in shared.items()}
     costs, lower, upper = (selection.bases[p] for p in ("objective", *BOUNDS.values()))
-    values = costs[chosen] if predict is None else None
-    costs[chosen] = 0
+    values = costs[chosen] * (not add) if predict is None else None
+    costs[chosen] *= add
     matrix, rhs, sizes = selection.matrix.tocsr(), selection.bases["rhs"], []
     for row in model.curved:
         cone = as_cone(row, lower)
@@ -80,8 +82,8 @@ def _names_parameters(predict: Any) -> bool:
 
 
 class _Selection:
-    def __init__(self, model: ListedModel) -> None:
-        self.model, self.matrix = model, model.matrix.tolil()
+    def __init__(self, model: ListedModel, add: bool) -> None:
+        self.model, self.matrix, self.add = model, model.matrix.tolil(), add
         self.bases = {
             "objective": model.costs.astype(float),
             "rhs": model.rhs.astype(float),
@@ -169,6 +171,8 @@ class _Selection:
                 [*old, *np.array(new).tolist()]
                 for old, new in zip(spec.get(part, [[]] * 3), entries, strict=True)
             ]
+            if self.add:
+                continue
             if part == "matrix":
                 self.matrix[np.divmod(family.places, self.matrix.shape[1])] = 0
             else:

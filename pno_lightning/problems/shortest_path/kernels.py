@@ -164,7 +164,7 @@ def simple_path(
         out[via[vertex]], best, vertex = (
             1.0,
             best + costs[via[vertex]],
-            np.int64(heads[via[vertex]]),
+            int(heads[via[vertex]]),
         )
     # A path can gain at most one negative edge into each vertex that it hasn't visited.
     rebate, first, sibling = (

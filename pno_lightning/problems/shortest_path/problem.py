@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from pno_lightning.errors import InfeasibleError, InvalidSampleError, SolverError, require_positive
-from pno_lightning.problems.formulation import Formulation, take
+from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.graphs import Edges, Graph, NetworkProblem
 from pno_lightning.problems.parameters import (
     Parameter,
@@ -141,7 +141,7 @@ class ShortestPath(NetworkProblem):
             () if self._order is not None else np.flatnonzero(~self.fits(decisions, parameters))
         ):
             costs = np.maximum(-gains[sample], 0.0 if predicted else -np.inf)
-            source, sink = (int(take(parameters[name], [sample])[0]) for name in ENDS)
+            source, sink = (int(parameters[name][sample % len(parameters[name])]) for name in ENDS)
             graph = self._tails, self._heads, (source, sink, self.graph.vertices)
             if not kernels.simple_path(costs, mask[sample % len(mask)], *graph, decisions[sample]):
                 raise SolverError(
