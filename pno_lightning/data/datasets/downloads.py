@@ -23,6 +23,8 @@ class Source(NamedTuple):
 _GITHUB = "https://raw.githubusercontent.com"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
+_PJM = f"{_GITHUB}/locuslab/e2e-model-learning/2bf43848ac26e25321fea7bfeddf2a24135aa192/power_sched"
+_YAZ = f"{_GITHUB}/d3group/ddop/fad8f7f319ad1afb96fe7962cd146cb423d178be/ddop/datasets/data"
 _MNIST_DIGESTS = {
     "train-images-idx3-ubyte": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
     "train-labels-idx1-ubyte": "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
@@ -45,6 +47,22 @@ SOURCES = {
     "ICON/Data.npz": Source(
         f"{_GITHUB}/PredOpt/predopt-benchmarks/1a8e048c5aa640f73a05e29878b8e1e8f6f73610/Knapsack/Trainer/Data.npz",
         "7b512a53d6568af4a5c9b4d600086dc7acf49903d67bd434a05ce55bd828e07e",
+    ),
+    "PJM/pjm_load_data_2008-11.txt": Source(
+        f"{_PJM}/pjm_load_data_2008-11.txt",
+        "8dc80051563e406fa077064155d0dcef32f335165381b8aebf3f43cebfb9470b",
+    ),
+    "PJM/pjm_load_data_2012-16.txt": Source(
+        f"{_PJM}/pjm_load_data_2012-16.txt",
+        "f83c74db6685dd16c2db1b868907562fd4da74e8cac51e1ea24aead725542989",
+    ),
+    "YAZ/yaz_data.csv": Source(
+        f"{_YAZ}/yaz_data.csv",
+        "fc857e32e4338817a7c184d157cd884f63866347d2efc02dd96c8cd2877d75d9",
+    ),
+    "YAZ/yaz_target.csv": Source(
+        f"{_YAZ}/yaz_target.csv",
+        "961f9202379aacb941ccc480a9ca33d56682646518a70a78e6bdf361e306b657",
     ),
     "graphs/Geant2012.graphml": Source(
         f"{_GITHUB}/mroughan/InternetTopologyZoo/a725bbc4763bf1d0eaea64089ba00c2fe9427fe3/graphml/Geant2012.graphml",
