@@ -2,41 +2,59 @@
 
 import itertools
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pno_lightning.data import ProblemData
-from pno_lightning.errors import renumbering, require_positive
+from pno_lightning.errors import NotApplicableError, require_positive
+from pno_lightning.evaluation.outcomes import true_constraints
+from pno_lightning.evaluation.trials import Trials
 from pno_lightning.methods.direct import DirectMethod
 from pno_lightning.oracles.parametric import flows
 from pno_lightning.oracles.parametric.breakpoints import breakpoint_finder
 from pno_lightning.oracles.parametric.lines import Line, Pieces
 from pno_lightning.oracles.parametric.search import best_places, constant_pieces
-from pno_lightning.oracles.trials import Trials
 from pno_lightning.predictors import Task
 from pno_lightning.problems import MaxFlow, Plan
+from pno_lightning.problems.base import defines
 
 REACH = 1e4  # a step may move the predictions by this many times the labels' size
 CHECKED_PLACES = 8
 AT_ONCE = 2**21  # items whose plans are held in memory together
 
 
-class BranchAndLearn(DirectMethod):
-    """Minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
+class Block(NamedTuple):
+    """The values that one row of coefficients predicts."""
 
+    name: str  # their parameter
+    values: slice  # their places in it
+    items: slice  # the items whose features they are predicted from
+
+
+class BranchAndLearn(DirectMethod):
+    """Fits a linear model by exact line searches on the decisions' loss, with no gradients.
+
+    It minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
     Where only the objective is predicted, that is regret. Each predicted parameter has its own
-    coefficients and intercept. An epoch sweeps them all once, and training stops when a sweep
-    changes none.
+    coefficients and intercept, or each of its numbers where the features belong to the whole
+    sample. An epoch sweeps them all once, and training stops when a sweep changes none. Choose it
+    for few features and a linear objective.
 
     Args:
         ridge: The penalty of the ridge regression that the descent starts from.
         tolerance: How closely a curved loss is followed, as a share of each sample's optimum.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.ICONKnapsack(items=5, prices="artificial", size=20)
+        >>> method = pno.fit(BranchAndLearn(), data, max_epochs=1)
     """
 
     corrects = False
+    takes_shared_features = True
 
     def __init__(self, ridge: float = 1.0, tolerance: float = 1e-4, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -45,7 +63,14 @@ class BranchAndLearn(DirectMethod):
 
     def build(self, task: Task) -> None:
         super().build(task)
-        shape = len(task.predicted), int(np.prod(task.feature_shape)) + 1
+        self._blocks = [Block(name, slice(None), items) for name, items in task.parts.items()]
+        if not task.layout.has_items:
+            self._blocks = [
+                Block(name, slice(place, place + 1), slice(None))
+                for name, size in zip(task.predicted, task.sizes(), strict=True)
+                for place in range(size)
+            ]
+        shape = len(self._blocks), int(np.prod(task.feature_shape)) + 1
         self.fitted = {
             "coefficients": np.zeros(shape),
             "mean": np.zeros(shape),
@@ -54,62 +79,74 @@ class BranchAndLearn(DirectMethod):
         self.steps_per_epoch = shape[0] * shape[1]
 
     def fit_statistics(self, data: ProblemData) -> None:
-        features, labels, real = self.training_arrays(data)
-        for part, items in enumerate(self.task.parts.values()):
-            rows, targets = features[:, items][real[:, items]], labels[:, items][real[:, items]]
+        features, *columns = self.training_arrays(data)
+        labels, real = map(self.task.named, columns)
+        for row, (name, values, items) in enumerate(self._blocks):
+            if not (used := real[name][:, values]).any():
+                continue
+            rows, targets = features[:, items][used], labels[name][:, values][used]
             constant = np.ptp(rows, axis=0) == 0
-            self.fitted["mean"][part, 1:] = rows.mean(axis=0)
-            self.fitted["deviation"][part, 1:] = np.where(constant, np.inf, rows.std(axis=0))
-            design = self._design(rows, part)
+            self.fitted["mean"][row, 1:] = rows.mean(axis=0)
+            self.fitted["deviation"][row, 1:] = np.where(constant, np.inf, rows.std(axis=0))
+            design = self._design(rows, row)
             penalty = np.diag([0.0] + [self.ridge] * rows.shape[1])
-            self.fitted["coefficients"][part] = np.linalg.solve(
+            self.fitted["coefficients"][row] = np.linalg.solve(
                 design.T @ design + penalty, design.T @ targets
             )
 
-    def _design(self, features: np.ndarray, part: int) -> np.ndarray:
-        """A column of ones, then the standardised features."""
+    def _design(self, features: np.ndarray, row: int) -> np.ndarray:
+        """A column of ones, then the features as that row of coefficients standardises them."""
         columns = np.concatenate([np.ones((*features.shape[:-1], 1)), features], axis=-1)
-        return (columns - self.fitted["mean"][part]) / self.fitted["deviation"][part]
+        return (columns - self.fitted["mean"][row]) / self.fitted["deviation"][row]
 
-    def _designs(self, features: np.ndarray) -> dict[str, np.ndarray]:
-        parts = enumerate(self.task.parts.items())
-        return {name: self._design(features[:, items], part) for part, (name, items) in parts}
+    def _predict(self, features: np.ndarray) -> np.ndarray:
+        parts = [
+            _linear(self._design(features[:, block.items], row), self.fitted["coefficients"][row])
+            for row, block in enumerate(self._blocks)
+        ]
+        return np.concatenate(parts, axis=1)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        designs = self._designs(self.rows(features)).values()
-        parts = map(_linear, designs, self.fitted["coefficients"])
-        return torch.from_numpy(np.concatenate(list(parts), axis=1))
+        return torch.from_numpy(self._predict(self.rows(features)))
 
     def on_fit_start(self) -> None:
-        problem = self.task.problem
-        if not isinstance(problem, MaxFlow):
-            self._finders = {name: breakpoint_finder(problem, name) for name in self.task.predicted}
-        elif self.corrects:
-            flows.refuse_own_correction(problem)
-        features, labels, _ = self.training_arrays(self.data)
+        super().on_fit_start()
+        self._features, labels, _ = self.training_arrays(self.data)
         true, known = self.task.named(labels), self.data.samples("train").known
         self._trials = Trials(self.oracle, true, known)
         self._everyone = np.arange(len(labels))
         solutions: Any = self.data.solved("train").solutions
         truth = self._trials.true
-        self._optimum = Plan(self.task.problem, solutions, truth, truth).worth(solutions.numpy())
+        optimal = Plan(self.task.problem, solutions.double().numpy(), truth, truth)
+        self._choose_searches(optimal.select(self._everyone[:1]))
+        self._optimum = optimal.worth(optimal.decisions)
         self._label_size = {name: np.abs(values).mean() or 1.0 for name, values in true.items()}
-        self._training_designs = self._designs(features)
-        self._predicted = dict(
-            zip(
-                true,
-                map(_linear, self._training_designs.values(), self.fitted["coefficients"]),
-                strict=True,
-            )
-        )
+        self._predicted = self.task.named(self._predict(self._features))
         self.training_loss = self._mean_loss(self._predicted)
         self._idle_steps = 0
 
+    def _choose_searches(self, example: Plan) -> None:
+        """Refuse what the line searches can't follow."""
+        problem = example.problem
+        if isinstance(problem, MaxFlow):
+            if self.corrects:
+                flows.refuse_own_correction(problem)
+            return
+        has_cones = defines(problem, "formulation") and true_constraints(example).formulation.cones
+        if has_cones or problem.objective_function.quadratic is not None:
+            raise NotApplicableError(
+                "Branch & Learn needs a decision that changes in jumps, but under a quadratic "
+                "term it moves with every change of a prediction. Use a gradient method."
+            )
+        self._finders = {name: breakpoint_finder(problem, name) for name in self.task.predicted}
+
     def losses(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
         plan = self._trials.plan(samples, predicted)
-        with renumbering(samples):
-            value = plan.achieved() if self.corrects else face_value(plan)
-        return np.abs(self._optimum[samples] - value)
+        # Under true constraints a plan needs no correction, but it may still have recourse.
+        needs_settling = self.corrects and self.task.predicts_constraint
+        if needs_settling or plan.problem.recourse is not None:
+            return np.abs(self._optimum[samples] - self._trials.achieved(samples, plan))
+        return np.abs(self._optimum[samples] - face_value(plan))
 
     def _mean_loss(self, predicted: dict[str, np.ndarray]) -> float:
         def own(part: slice) -> np.ndarray:
@@ -118,15 +155,17 @@ class BranchAndLearn(DirectMethod):
         return np.concatenate(self.ranks.share(own, len(self._everyone))).mean()
 
     def fit_step(self, step: int) -> None:
-        part, column = divmod(step, self.fitted["coefficients"].shape[1])
-        name = self.task.predicted[part]
-        design, coefficients = self._training_designs[name], self.fitted["coefficients"][part]
+        row, column = divmod(step, self.fitted["coefficients"].shape[1])
+        name, values, items = self._blocks[row]
+        design = self._design(self._features[:, items], row)
+        coefficients = self.fitted["coefficients"][row]
         self._idle_steps += 1
         # After a whole round without a move, no coordinate can improve.
         if self._idle_steps > self.steps_per_epoch or not design[..., column].any():
             return
         unit = self._label_size[name] / np.abs(design[..., column]).max()
-        slope = design[..., column] * unit
+        slope = np.zeros_like(self._predicted[name])
+        slope[:, values] = design[..., column] * unit
         reach = REACH + 4 * np.abs(self._predicted[name]).max() / self._label_size[name]
         # Each process follows its own samples, and all then choose from all the pieces.
         shares = self.ranks.share(partial(self._pieces, name, slope, reach), len(slope))
@@ -139,7 +178,8 @@ class BranchAndLearn(DirectMethod):
             if total / len(size) >= to_beat:
                 return
             moved = coefficients + t * unit * (np.arange(len(coefficients)) == column)
-            predicted = self._predicted | {name: _linear(design, moved)}
+            predicted = self._predicted | {name: self._predicted[name].copy()}
+            predicted[name][:, values] = _linear(design, moved)
             # The oracle has the last word, so that neither a tie nor a chord can raise the loss.
             if (loss := self._mean_loss(predicted)) < to_beat:
                 coefficients[:], self._predicted, self.training_loss = moved, predicted, loss
@@ -162,19 +202,20 @@ class BranchAndLearn(DirectMethod):
             return np.concatenate([self.losses(*moved(samples[p], t[p])) for p in parts])
 
         true = {key: values[among] for key, values in self._trials.true.items()}
-        line = Line(name, self._predicted[name][among], slope[among], reach, true, solve)
+        start = {key: values[among] for key, values in self._predicted.items()}
+        line = Line(name, start[name], slope[among], reach, true, self.oracle.clipped(start), solve)
         if not isinstance(problem, MaxFlow):
             pieces = constant_pieces(line, self._finders[name](line), loss)
             return pieces._replace(sample=first + pieces.sample)
         table = self.oracle.run_shared(
             "pieces", partial(flows.value_table, problem, line, self.corrects), len(line.base)
         )
-        sample, start, (a, b, c, d) = first + table[:, 0].astype(int), table[:, 1], table[:, 2:].T
+        sample, starts, (a, b, c, d) = first + table[:, 0].astype(int), table[:, 1], table[:, 2:].T
         optimum = self._optimum[sample]
         lost = optimum * c - a
         # A face value is constant on its piece, and may exceed the optimum.
         ratio = np.stack([lost if self.corrects else np.abs(lost), optimum * d - b, c, d], axis=1)
-        return Pieces(sample, start, ratio)
+        return Pieces(sample, starts, ratio)
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         if batch_idx == self.steps_per_epoch - 1 and self._idle_steps >= self.steps_per_epoch:
@@ -186,7 +227,15 @@ class BranchAndLearn(DirectMethod):
 
 
 class BranchAndLearnCorrection(BranchAndLearn):
-    """Branch & Learn on correctional regret: each plan is corrected, and pays its penalty."""
+    """Branch & Learn on correctional regret: each plan is corrected, and pays its penalty.
+
+    Choose it over `BranchAndLearn` wherever a constraint is predicted. It has the same settings.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.ICONKnapsack(items=5, prices="artificial", size=20, penalty_share=0.1)
+        >>> method = pno.fit(BranchAndLearnCorrection(), data, max_epochs=1)
+    """
 
     corrects = True
 

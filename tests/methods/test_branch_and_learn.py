@@ -5,6 +5,7 @@ from helpers import Synthetic, trainer
 
 import pno_lightning as pno
 from pno_lightning.checkpoint import read
+from pno_lightning.evaluation.trials import Trials
 from pno_lightning.methods.branch_and_learn import face_value
 from pno_lightning.oracles.parametric.lines import Pieces
 from pno_lightning.oracles.parametric.search import best_places
@@ -59,6 +60,10 @@ def test_each_step_beats_a_dense_scan_through_gurobi(name, gurobi):
 @pytest.mark.parametrize("kind", [pno.BranchAndLearn, pno.BranchAndLearnCorrection])
 @pytest.mark.parametrize("seed", range(3))
 def test_pieces_are_the_loss_everywhere_and_the_loss_never_rises(name, kind, seed):
+    fitted_with_checked_pieces(kind, Synthetic(name, samples=20, seed=seed), seed, epochs=3)
+
+
+def fitted_with_checked_pieces(kind, data, seed, epochs):
     rng, history = np.random.default_rng(seed), []
 
     class Checked(kind):
@@ -76,9 +81,54 @@ def test_pieces_are_the_loss_everywhere_and_the_loss_never_rises(name, kind, see
             history.append(self.training_loss)
             return pieces
 
-    trainer(max_epochs=3).fit(Checked(), Synthetic(name, samples=20, seed=seed))
+    trainer(max_epochs=epochs).fit(method := Checked(), data)
     assert len(history) >= 3
     assert (np.diff(history) <= 0).all()
+    return method, history
+
+
+def store(extra=lambda cp, sell: 0, limit=lambda cp, sell: []):
+    """One price buys and sells, beside a known fee, a fixed cost and a term with a helper."""
+    cp = pytest.importorskip("cvxpy")
+    buy, sell = (cp.Variable(3, name=name, nonneg=True) for name in ("buy", "sell"))
+    price, fee = cp.Parameter(3, name="price", nonneg=True), cp.Parameter(name="fee")
+    profit = price @ (0.9 * sell - buy) - fee * cp.sum(buy) - 0.3 * cp.sum(cp.pos(sell - 0.5)) - 7
+    rules = [buy <= 1, sell <= 1, cp.cumsum(sell - buy) <= 0.6, *limit(cp, sell)]
+    return pno.from_cvxpy(cp.Problem(cp.Maximize(profit + extra(cp, sell)), rules))
+
+
+def prices(problem, shape):
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=shape)
+    signal = features[..., 0].reshape(len(features), -1) * [1, -2, 3]
+    price = np.abs(2 + signal + rng.normal(size=(len(features), 3)))
+    known = {"fee": rng.uniform(0, 1, len(features))}
+    return pno.Arrays(features, price, problem=problem, known=known)
+
+
+@pytest.mark.parametrize("shape", [(30, 2), (30, 3, 2)], ids=["a sample's", "each item's"])
+def test_a_general_model_is_followed_on_its_whole_objective(shape):
+    data = prices(store(), shape)
+    method, history = fitted_with_checked_pieces(pno.BranchAndLearn, data, 0, epochs=1)
+    train = data.samples("train")
+    predicted = method(train.features_of(torch.arange(len(train))))
+    lost = pno.regret(predicted, train.labels, pno.Oracle(data.task.problem), **train.known)
+    assert method.training_loss == pytest.approx(lost.mean())
+    assert method.training_loss < history[0]
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [
+        {"extra": lambda cp, sell: -cp.sum_squares(sell)},
+        {"limit": lambda cp, sell: [cp.sum_squares(sell) <= 1]},
+    ],
+)
+def test_a_quadratic_model_is_refused_before_training(curve):
+    run = trainer()
+    with pytest.raises(pno.InputError, match="quadratic term"):
+        run.fit(pno.BranchAndLearn(), prices(store(**curve), (10, 2)))
+    assert run.global_step == 0
 
 
 def test_chords_find_a_minimum_inside_curved_pieces():
@@ -93,8 +143,6 @@ def test_chords_find_a_minimum_inside_curved_pieces():
     ("name", "predicted", "expected"), [("weights", 1.0, 4), ("scale", [9.0, 8.0], 3)]
 )
 def test_face_value_ignores_feasibility(name, predicted, expected):
-    from pno_lightning.oracles.trials import Trials
-
     if name == "weights":  # both items are planned, though only one fits
         problem, true = pno.Knapsack(capacity=5, values=[1, 3]), {"weights": [[4.0, 4.0]]}
     else:  # the second edge is the predicted bottleneck, though the first is the true one
@@ -137,7 +185,8 @@ def test_resume_and_stop_at_convergence():
 def test_what_it_cannot_follow():
     data = Synthetic("scale")
     data.setup()
-    data.task.problem.own_correction = lambda plan: 0 * plan.decisions
+    edges = data.task.problem.edges.tolist()
+    data.task.problem = pno.MaxFlow(edges, 0, 5, correction=lambda plan: 0 * plan.decisions)
     with pytest.raises(pno.InputError, match="ScoreFunction or Hedged"):
         trainer().fit(pno.BranchAndLearnCorrection(), data)
     with pytest.raises(pno.InputError, match="pairing 'product'"):

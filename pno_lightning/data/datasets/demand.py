@@ -103,7 +103,11 @@ class PJMGeneration(DailyDemand):
     """
 
     def __init__(
-        self, ramp: float = 0.4, shortage_cost: float = 50.0, surplus_cost: float = 0.5, **kwargs: Any
+        self,
+        ramp: float = 0.4,
+        shortage_cost: float = 50.0,
+        surplus_cost: float = 0.5,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require_not_negative(ramp=ramp, shortage_cost=shortage_cost, surplus_cost=surplus_cost)

@@ -1,13 +1,18 @@
 """Where each problem's decision changes, as one of its parameters moves along a line."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pno_lightning.errors import NotApplicableError
-from pno_lightning.oracles.parametric.lines import RESOLUTION, Breakpoints, Line
+from pno_lightning.oracles.parametric.lines import (
+    RESOLUTION,
+    AlongLine,
+    Breakpoints,
+    Line,
+    stretches,
+)
 from pno_lightning.problems import Knapsack, Problem, VertexCover
 
 # A knapsack's best set changes about items² times along a line of weights, and each change costs
@@ -18,7 +23,7 @@ STRIDE = 0.02  # relative to 1 + |t|
 
 def breakpoint_finder(problem: Problem, parameter: str) -> Callable[[Line], Breakpoints]:
     """How to find that parameter's breakpoints, between which one decision holds."""
-    if parameter == problem.objective:
+    if not problem.parameters[parameter].in_constraints:
         return partial(_along_objective, problem)
     if isinstance(problem, Knapsack) and parameter == "weights":
         return _along_weights
@@ -31,9 +36,30 @@ def breakpoint_finder(problem: Problem, parameter: str) -> Callable[[Line], Brea
 
 
 def _along_objective(problem: Problem, line: Line) -> Breakpoints:
-    base = problem.coefficients(line.base)
-    slope = problem.coefficients(line.slope) - problem.coefficients(0 * line.slope)
-    return _of_envelope(replace(line, base=base, slope=slope))
+    """A prediction is clipped to its range, so the objective is straight between those bends."""
+    own, objective = problem.parameters[line.name], problem.objective_function
+    bends = _bends(line, own.lower, own.upper)
+    sample, low, high = stretches(line, bends)
+    middle = line.at(sample, (low + high) / 2)
+    moving = (middle >= own.lower) & (middle <= own.upper)
+    values = np.where(moving, line.base[sample], middle.clip(own.lower, own.upper))
+    others = {name: each[sample] for name, each in (line.true | line.predicted).items()}
+    zeros = {name: np.zeros_like(each) for name, each in others.items()}
+    base = objective.gains(others | {line.name: values})
+    slope = objective.gains(zeros | {line.name: moving * line.slope[sample]}) - objective.gains(
+        zeros
+    )
+    base, slope = (np.broadcast_to(part, (len(sample), part.shape[1])) for part in (base, slope))
+    found = _of_envelope(base, slope, low, high, lambda rows, t: line.solve(sample[rows], t))
+    return Breakpoints.joined([bends, Breakpoints(sample[found.sample], found.place)])
+
+
+def _bends(line: Line, lower: float, upper: float) -> Breakpoints:
+    """Where one of the parameter's numbers reaches a limit."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        places = np.hstack([(limit - line.base) / line.slope for limit in (lower, upper)])
+    inside = np.abs(places) < line.reach
+    return Breakpoints(inside.nonzero()[0], places[inside])
 
 
 def _along_edge_values(line: Line) -> Breakpoints:
@@ -43,37 +69,35 @@ def _along_edge_values(line: Line) -> Breakpoints:
         values = line.at(samples, t)
         return 1.0 * (np.arange(values.shape[1]) == values.argmin(axis=1)[:, None])
 
-    return _of_envelope(replace(line, solve=smallest))
+    ends = np.full(len(line.base), line.reach)
+    return _of_envelope(line.base, line.slope, -ends, ends, smallest)
 
 
-def _of_envelope(line: Line) -> Breakpoints:
-    """Where the optimum changes, if the line is a linear objective's (Eisner and Severance).
+def _of_envelope(
+    base: np.ndarray, slope: np.ndarray, low: np.ndarray, high: np.ndarray, solve: AlongLine
+) -> Breakpoints:
+    """Where the optimum of `(base + t · slope) · x` changes, in each row from `low` to `high`.
 
     Two optima's values cross at some t. Either a third decision is better there, and both sides
-    are searched in turn, or that t is a breakpoint.
+    are searched in turn, or that t is a breakpoint (Eisner and Severance).
     """
-    samples = np.arange(len(line.base))
-    low, high = (np.full(len(samples), end) for end in (-line.reach, line.reach))
-    left, right = line.solve(samples, low), line.solve(samples, high)
-    found = []
-    while len(samples):
-        lead, rate = (
-            (part[samples] * (right - left)).sum(axis=1) for part in (line.base, line.slope)
-        )
+    rows, found = np.arange(len(base)), []
+    left, right = solve(rows, low), solve(rows, high)
+    while True:
+        lead, rate = ((part[rows] * (right - left)).sum(axis=1) for part in (base, slope))
         with np.errstate(divide="ignore", invalid="ignore"):
             t = -lead / rate
             margin = RESOLUTION * (1 + np.abs(t))
             # Lines that cross at an end of their stretch have met there already.
             apart = (t > low + margin) & (t < high - margin)
-        samples, low, high, left, right, t = (
-            a[apart] for a in (samples, low, high, left, right, t)
-        )
-        found.append(Breakpoints(samples, t))
-        middle = line.solve(samples, t) if len(samples) else left
-        samples = np.concatenate([samples, samples])
+        rows, low, high, left, right, t = (a[apart] for a in (rows, low, high, left, right, t))
+        found.append(Breakpoints(rows, t))
+        if not len(rows):
+            return Breakpoints.joined(found)
+        middle = solve(rows, t)
+        rows = np.concatenate([rows, rows])
         low, high = np.concatenate([low, t]), np.concatenate([t, high])
         left, right = np.concatenate([left, middle]), np.concatenate([middle, right])
-    return Breakpoints.joined([Breakpoints(samples, low), *found])
 
 
 def _along_weights(line: Line) -> Breakpoints:

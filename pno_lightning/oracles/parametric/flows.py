@@ -6,7 +6,13 @@ from pno_lightning.errors import NotApplicableError
 from pno_lightning.jit import kernel
 from pno_lightning.oracles.parametric.lines import RESOLUTION, Line
 from pno_lightning.problems import MaxFlow, Plan
-from pno_lightning.problems.max_flow.kernels import Network, _augment, _before, _workspace, reroute
+from pno_lightning.problems.max_flow.kernels import (
+    Network,
+    augment,
+    first_crossing,
+    reroute,
+    workspace,
+)
 
 FACE_VALUE, SCALED, REROUTED = range(3)
 
@@ -47,14 +53,14 @@ def _sweep(
 ) -> np.ndarray:
     """Rows (sample, start, a, b, c, d): from that start, the plan is worth (a + bt) / (c + dt)."""
     tails, heads, _, source, _, _ = network
-    work = _workspace(network)
+    work = workspace(network)
     planned, real = work[0], work[1]
     table, count = np.empty((32 * len(base), 6)), 0
     for sample in range(len(base)):
         start, room = -reach, np.maximum(true[sample], 0.0)
         while start < reach:
             t = start + RESOLUTION * (1 + abs(start))
-            end, face_value, empty = _augment(network, base[sample], slope[sample], room, t, work)
+            end, face_value, empty = augment(network, base[sample], slope[sample], room, t, work)
             a = b = rerouted = 0.0
             for edge in range(len(tails)):
                 outward = (tails[edge] == source) - (heads[edge] == source)
@@ -108,10 +114,10 @@ def _tightest(
     for edge in range(len(room)):
         value, rate = planned[2 * edge + 1, 0], planned[2 * edge + 1, 1]
         if tightest < 0 or edge == tightest:
-            horizon = _before(horizon, t, value - room[edge], rate)
+            horizon = first_crossing(horizon, t, value - room[edge], rate)
         elif kind == SCALED:
             worst, worst_rate = planned[2 * tightest + 1, 0], planned[2 * tightest + 1, 1]
-            horizon = _before(
+            horizon = first_crossing(
                 horizon,
                 t,
                 room[edge] * worst - fitting * value,

@@ -20,6 +20,7 @@ class Line:
     slope: np.ndarray
     reach: float
     true: dict[str, np.ndarray]  # every parameter, with B rows
+    predicted: dict[str, np.ndarray]  # the predicted ones at t = 0, within their ranges
     solve: AlongLine  # the optimal decisions
 
     def at(self, samples: np.ndarray, t: np.ndarray) -> np.ndarray:
@@ -48,4 +49,18 @@ class Pieces(NamedTuple):
     ratio: np.ndarray  # [pieces, 4]: a, b, c, d
 
     def ends(self, reach: float) -> np.ndarray:
-        return np.where(np.diff(self.sample, append=-1) == 0, np.roll(self.start, -1), reach)
+        return _ends(self.sample, self.start, reach)
+
+
+def stretches(line: Line, breakpoints: Breakpoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sample, start and end of each stretch between breakpoints, in the order of `Pieces`."""
+    everyone = np.arange(len(line.base))
+    sample = np.concatenate([everyone, breakpoints.sample])
+    start = np.concatenate([np.full(len(everyone), -line.reach), breakpoints.place])
+    order = np.lexsort([start, sample])
+    sample, start = sample[order], start[order]
+    return sample, start, _ends(sample, start, line.reach)
+
+
+def _ends(sample: np.ndarray, start: np.ndarray, reach: float) -> np.ndarray:
+    return np.where(np.diff(sample, append=-1) == 0, np.roll(start, -1), reach)

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pno_lightning.oracles.parametric.lines import RESOLUTION, AlongLine, Breakpoints, Line, Pieces
+from pno_lightning.oracles.parametric.lines import (
+    RESOLUTION,
+    AlongLine,
+    Breakpoints,
+    Line,
+    Pieces,
+    stretches,
+)
 
 INSIDE = 1e-6  # how far to stay off the end of a sloping stretch, relative to 1 + |t|
 
 
 def constant_pieces(line: Line, breakpoints: Breakpoints, value: AlongLine) -> Pieces:
     """Where one decision holds between breakpoints, its `value` in the middle holds there too."""
-    everyone = np.arange(len(line.base))
-    sample = np.concatenate([everyone, breakpoints.sample])
-    start = np.concatenate([np.full(len(everyone), -line.reach), breakpoints.place])
-    order = np.lexsort([start, sample])
-    sample, start = sample[order], start[order]
+    sample, start, end = stretches(line, breakpoints)
     # In a sliver, rounding decides; the piece before it stands in.
-    widths = Pieces(sample, start, order).ends(line.reach) - start
-    kept = (widths > 100 * RESOLUTION * (1 + np.abs(start))) | (start == -line.reach)
+    kept = (end - start > 100 * RESOLUTION * (1 + np.abs(start))) | (start == -line.reach)
     pieces = Pieces(sample[kept], start[kept], np.zeros((kept.sum(), 4)))
     pieces.ratio[:, 0] = value(pieces.sample, (pieces.start + pieces.ends(line.reach)) / 2)
     pieces.ratio[:, 2] = 1

@@ -16,7 +16,7 @@ Work = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
-def _workspace(network: Network) -> Work:
+def workspace(network: Network) -> Work:
     arcs, vertices = 2 * len(network[0]), network[5]
     return (
         np.empty((arcs, 2)),
@@ -28,14 +28,14 @@ def _workspace(network: Network) -> Work:
 
 
 @kernel
-def _before(horizon: float, t: float, value: float, slope: float) -> float:
+def first_crossing(horizon: float, t: float, value: float, slope: float) -> float:
     """`horizon`, or the place where that line crosses zero if it lies between there and t."""
     crossing = -value / slope
     return crossing if t < crossing < horizon else horizon
 
 
 @kernel
-def _augment(
+def augment(
     network: Network, base: np.ndarray, slope: np.ndarray, true: np.ndarray, t: float, work: Work
 ) -> tuple[float, float, int]:
     """Plan a maximum flow at t, and push flow along the same paths under the `true` capacities.
@@ -47,7 +47,7 @@ def _augment(
     planned, real, is_open, distance, arrival = work
     horizon, face_value, empty = np.inf, 0.0, 0
     for edge in range(len(tails)):
-        horizon = _before(horizon, t, base[edge], slope[edge])
+        horizon = first_crossing(horizon, t, base[edge], slope[edge])
         is_open[2 * edge], is_open[2 * edge + 1] = base[edge] + t * slope[edge] > 0, False
         planned[2 * edge, 0], planned[2 * edge, 1] = base[edge], slope[edge]
         planned[2 * edge + 1, 0] = planned[2 * edge + 1, 1] = 0.0
@@ -96,7 +96,7 @@ def _augment(
             planned[arc, 0] = _less(planned[arc, 0], amount)
             planned[arc, 1] = _less(planned[arc, 1], rate)
             is_open[arc] = planned[arc, 0] + t * planned[arc, 1] > 0
-            horizon = _before(horizon, t, planned[arc, 0], planned[arc, 1])
+            horizon = first_crossing(horizon, t, planned[arc, 0], planned[arc, 1])
             real[arc], real[arc ^ 1] = _less(real[arc], carried), real[arc ^ 1] + carried
             vertex = heads[arc // 2] if arc % 2 else tails[arc // 2]
 
@@ -111,11 +111,11 @@ def _less(amount: float, taken: float) -> float:
 def solve(network: Network, capacities: np.ndarray) -> np.ndarray:
     flows, work, flat = (
         np.empty_like(capacities),
-        _workspace(network),
+        workspace(network),
         np.zeros(capacities.shape[1]),
     )
     for sample in range(len(capacities)):
-        _augment(network, capacities[sample], flat, flat, 0.0, work)
+        augment(network, capacities[sample], flat, flat, 0.0, work)
         for edge in range(len(flat)):
             flows[sample, edge] = work[0][2 * edge + 1, 0]
     return flows
@@ -127,9 +127,9 @@ def reroute(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The flows on the plan's paths under `true`, the empty paths, and the plan's face value."""
     flows, empty, face_value = np.empty(true.shape), np.empty(len(true)), np.empty(len(true))
-    work, flat = _workspace(network), np.zeros(true.shape[1])
+    work, flat = workspace(network), np.zeros(true.shape[1])
     for sample in range(len(true)):
-        _, face_value[sample], empty[sample] = _augment(
+        _, face_value[sample], empty[sample] = augment(
             network, predicted[sample], flat, true[sample], 0.0, work
         )
         for edge in range(len(flat)):
