@@ -13,7 +13,7 @@ def cost(order, demand):
 
 
 def best_order(days):
-    """The order that is best over those days. The cost is convex in each product, so greed works."""
+    """The best order over those days. The cost is convex in each product, so greed works."""
     order = np.zeros(7)
     while order.sum() < 170:
         options = order + np.eye(7)
