@@ -28,6 +28,7 @@ def check(request):
     def checking(*args, text="", reopened=True):
         if "ICON" in text:
             request.getfixturevalue("icon")
+        request.getfixturevalue("need_files")(*(name for name in ("YAZ", "PJM") if name in text))
         assert_trains_and_tests(*args, text=text, reopened=reopened)
 
     return checking

@@ -67,8 +67,8 @@ def test_a_day_s_features_hold_the_day_before_s_load_and_not_its_own(need_files)
         torch.cat([getattr(s, part) for s in splits]) for part in ("features", "labels")
     )
     assert torch.equal(features[1:, 0, :24], load[:-1].float())
-    # The first file starts at midnight on 1 January 2008, and a night's load is least near 4.
-    assert features[0, 0, :2].tolist() == pytest.approx([1.477345, 1.414483])
+    # The first file starts at 01:00 on 1 January 2008, and a night's load is least near 4.
+    assert features[0, 0, 1:3].tolist() == pytest.approx([1.477345, 1.414483])
     assert load.mean(dim=0).argmin() == 4
 
 
