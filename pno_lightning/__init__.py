@@ -70,6 +70,7 @@ _MODULES = {
         "SyntheticKnapsack",
         "Table",
     ],
+    "data.datasets.demand": ["YAZNewsvendor", "PJMGeneration"],
     "methods": [
         "Method",
         "GradientMethod",
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from pno_lightning.api import *  # noqa: F403
     from pno_lightning.checks import *  # noqa: F403
     from pno_lightning.data import *  # noqa: F403
+    from pno_lightning.data.datasets.demand import *  # noqa: F403
     from pno_lightning.errors import *  # noqa: F403
     from pno_lightning.evaluation import *  # noqa: F403
     from pno_lightning.losses import *  # noqa: F403

@@ -27,6 +27,9 @@ class CoraMatching(ProblemData):
         test_graphs: Graphs to test on.
         resamples: How many times the training papers are partitioned into graphs.
         batch_size: Graphs in a training step, on each process.
+
+    Example:
+        >>> data = CoraMatching(resamples=10)  # cora is downloaded when it is first used
     """
 
     def __init__(

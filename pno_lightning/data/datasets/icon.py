@@ -115,6 +115,10 @@ class ICONMaxFlow(NetworkData):
         correction: `reroute` (B) or `scale` (A).
         path_fee: Under `reroute`, the penalty for each path that carries nothing.
         penalty: Your own penalty.
+
+    Example:
+        >>> ICONMaxFlow("polska", prices="artificial", size=20).task.predicted
+        ['capacities']
     """
 
     def __init__(
@@ -148,6 +152,10 @@ class ICONVertexCover(NetworkData):
         plain: Every edge must be covered, so only the costs are predicted.
         correction: Your own correction.
         penalty: Your own penalty.
+
+    Example:
+        >>> ICONVertexCover("abilene", prices="artificial", size=20).task.predicted
+        ['costs', 'edge_values']
     """
 
     def __init__(
@@ -186,6 +194,10 @@ class ICONKnapsack(ICONData):
         penalty_share: The penalty, as a share of each removed value.
         penalty_fee: The penalty for each removed item.
         penalty: Your own penalty.
+
+    Example:
+        >>> len(ICONKnapsack(prices="artificial", size=100).samples("test"))
+        30
     """
 
     def __init__(

@@ -149,6 +149,10 @@ class MNISTKnapsack(DigitData):
     Args:
         items: Images in a knapsack, each of weight 1.
         capacity: How many fit.
+
+    Example:
+        >>> MNISTKnapsack(items=6, source="digits", max_samples=50).samples("train").items.shape
+        torch.Size([30, 6])
     """
 
     def __init__(self, items: int = 10, capacity: int = 3, **kwargs: Any) -> None:
@@ -168,6 +172,10 @@ class MNISTMatching(DigitData):
         left: Images on the left side.
         right: Images on the right side.
         concatenated: Predict each edge from both images, rather than each digit from its own.
+
+    Example:
+        >>> MNISTMatching(left=2, right=3, source="digits").task.problem.size
+        6
     """
 
     def __init__(self, left: int = 10, right: int = 10, concatenated: bool = False, **kwargs: Any):

@@ -73,6 +73,10 @@ class SyntheticShortestPath(SyntheticData):
     Args:
         rows: The grid's rows of vertices.
         columns: Its columns.
+
+    Example:
+        >>> SyntheticShortestPath(rows=5, columns=5).samples("train").labels.shape
+        torch.Size([1000, 40])
     """
 
     def __init__(self, rows: int = 5, columns: int = 5, **kwargs: Any) -> None:
@@ -92,6 +96,10 @@ class SyntheticKnapsack(SyntheticData):
         items: The number of items.
         dimensions: The rows of weights.
         capacity: That of each row.
+
+    Example:
+        >>> SyntheticKnapsack(items=8, train_samples=100).samples("train").labels.shape
+        torch.Size([100, 8])
     """
 
     def __init__(
