@@ -49,7 +49,7 @@ def assert_trains_and_tests(*args, text, reopened):
     scores = evaluate(folder) if reopened else json.loads((folder / "test.json").read_text())
     gap = abs(scores["test/optimum"] - scores["test/objective"])
     assert gap == pytest.approx(scores["test/regret"])
-    assert scores["test/optimum"] > 0
+    assert scores["test/objective" if "PJM" in text else "test/optimum"] > 0  # PJM's optima are 0
 
 
 def test_no_config_is_left_out():
