@@ -76,7 +76,8 @@ def to_numpy(batch: Tensor) -> np.ndarray:
 
 def like(array: np.ndarray, model: Tensor) -> Tensor:
     """On the model's device and in its precision. Some devices never take float64."""
-    return torch.from_numpy(array).to(model.dtype).to(model.device)
+    tensor = torch.from_numpy(array.astype(np.float32) if model.dtype == torch.float32 else array)
+    return tensor if model.is_cpu else tensor.to(model.device)
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,6 +87,7 @@ class Oracle:
         self.seconds = 0.0  # spent solving, in total
         self.reader = Reader(problem)
         self._time_limit = time_limit
+        self._positional: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._engine = Engine(problem, backend, time_limit)
         self._spreader = Spreader(threads if abilities.is_threadsafe(problem) else 1)
         self._tightens = problem if isinstance(problem, abilities.Tightens) else None
@@ -212,10 +213,11 @@ class Oracle:
         """The parameters that a positional argument holds, beside the `known` ones."""
         if self.predicts and known.keys().isdisjoint(self.predicts):
             return self.predicts
-        name = positional_name(self.problem, known)
-        if name in known:
-            raise InputError(f"{name} is given twice, by position and by name.")
-        return (name,)
+        if (given := tuple(known)) not in self._positional:
+            if (name := positional_name(self.problem, given)) in known:
+                raise InputError(f"{name} is given twice, by position and by name.")
+            self._positional[given] = (name,)
+        return self._positional[given]
 
     def named(self, names: tuple[str, ...], values: Any) -> dict[str, Any]:
         """A positional argument, `[B, n]`, cut into those parameters."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pno_lightning.errors import InputError, NotApplicableError
 from pno_lightning.oracles.inputs import Named, Reader, as_flat_batch, like, to_numpy
-from pno_lightning.problems.objective import AffineMap
+from pno_lightning.problems.objective import AffineMap, times
 from pno_lightning.problems.parameters import checked_values, flattened
 
 
@@ -17,7 +17,7 @@ class Utility:
     """`values·exposure(x) + rest(x)`: the objective less its constant, so that more is better.
 
     Both arguments may have leading dimensions before the batch. A plain objective stays on their
-    device. Any other is computed on the CPU in float64, which its known part may need.
+    device. The other terms are computed on the CPU in float64.
 
     Args:
         names: The parameters that `values` holds, side by side. They must be the objective's alone.
@@ -47,13 +47,31 @@ class Utility:
         if self.is_plain:
             total = (values * decisions).sum(dim=-1)
             return total if self.sign > 0 else -total
-        return self._back(self._exact(values, decisions), values)
+        if not decisions.requires_grad:
+            return self._linear_in(values, to_numpy(decisions), None)
+        exact = _on_cpu(decisions)
+        exposure = _Times.apply(exact, self._exposures)
+        slope = torch.from_numpy(self._known_gains)
+        if self.objective.quadratic is not None:
+            slope = slope - _Times.apply(exact, self.objective.quadratic) / 2
+        total = (_on_cpu(values) * exposure).sum(dim=-1) + (slope * exact).sum(dim=-1)
+        return self._back(total, values)
 
     def advantage(self, values: Tensor, decisions: Tensor, others: Tensor) -> Tensor:
         """The utility of `decisions` less that of `others`."""
         if self.is_plain:
             return self(values, decisions - others)
-        return self._back(self._exact(values, decisions) - self._exact(values, others), values)
+        if decisions.requires_grad or others.requires_grad:
+            return self(values, decisions) - self(values, others)
+        return self._linear_in(values, to_numpy(decisions), to_numpy(others))
+
+    def _linear_in(self, values: Tensor, one: np.ndarray, other: np.ndarray | None) -> Tensor:
+        """An advantage where only the values need a gradient, so that NumPy does the rest."""
+        change = one if other is None else one - other
+        total = (values * like(times(self._exposures, change), values)).sum(dim=-1)
+        if not self.has_rest:
+            return total
+        return total + like(self._rest(change, one if other is None else one + other), values)
 
     def mean(self, values: Tensor, draws: Tensor) -> Tensor:
         """The mean utility of `[draws, B or 1, n]` decisions."""
@@ -72,17 +90,17 @@ class Utility:
         """The utility's derivative in the values."""
         if self.is_plain:
             return decisions if self.sign > 0 else -decisions
-        return self._back(_Times.apply(_on_cpu(decisions), self._exposures), decisions)
+        return like(times(self._exposures, to_numpy(decisions)), decisions)
 
     def rest(self, decisions: Tensor) -> Tensor:
         """The utility where all values are 0."""
-        return self._back(self._rest(_on_cpu(decisions)), decisions)
+        return like(self._rest(own := to_numpy(decisions), own), decisions)
 
     def gains(self, values: Tensor) -> Tensor:
         """The linear part's coefficients, `[B, variables]`."""
         if self.is_plain:
             return values if self.sign > 0 else -values
-        return _Times.apply(_on_cpu(values), self._slopes) + self._known_gains
+        return _Times.apply(_on_cpu(values), self._slopes) + torch.from_numpy(self._known_gains)
 
     def marginal_gains(self, values: Tensor, decisions: Tensor) -> Tensor:
         """The utility's derivative in the decisions."""
@@ -110,16 +128,12 @@ class Utility:
             return False
         return self.objective.quadratic is not None or bool(self._known_gains.any())
 
-    def _exact(self, values: Tensor, decisions: Tensor) -> Tensor:
-        decisions = _on_cpu(decisions)
-        exposure = _Times.apply(decisions, self._exposures)
-        return (_on_cpu(values) * exposure).sum(dim=-1) + self._rest(decisions)
-
-    def _rest(self, decisions: Tensor) -> Tensor:
+    def _rest(self, change: np.ndarray, total: np.ndarray) -> np.ndarray:
+        """The rest at one decision less that at another, from their difference and their sum."""
         slope = self._known_gains
         if self.objective.quadratic is not None:
-            slope = slope - _Times.apply(decisions, self.objective.quadratic) / 2
-        return (slope * decisions).sum(dim=-1)
+            slope = slope - times(self.objective.quadratic, total) / 2
+        return np.einsum("...j,...j->...", slope, change)
 
     @staticmethod
     def _back(result: Tensor, model: Tensor) -> Tensor:
@@ -134,7 +148,7 @@ class Utility:
         return self._reader.slopes(self.names)[1]
 
     @cached_property
-    def _known_gains(self) -> Tensor:
+    def _known_gains(self) -> np.ndarray:
         others = {n: own for n, own in self._reader.linear.matrices.items() if n not in self.names}
         values = {}
         for name in others:
@@ -143,7 +157,7 @@ class Utility:
             if given is None:
                 raise InputError(f"the objective depends on {name} too: give it by name.")
             values[name] = flattened(name, own.shape or (), checked_values(name, own, given))
-        return torch.from_numpy(self.sign * AffineMap(self._reader.linear.base, others)(values))
+        return self.sign * AffineMap(self._reader.linear.base, others)(values)
 
 
 def products(values: Tensor, rivals: Tensor) -> Tensor:
@@ -164,11 +178,10 @@ class _Times(torch.autograd.Function):
     """A SciPy sparse matrix times each vector along the last dimension."""
 
     @staticmethod
-    def forward(ctx: Any, vectors: Tensor, matrix: sparse.sparray) -> Tensor:
+    def forward(ctx: Any, vectors: Tensor, matrix: sparse.csr_array) -> Tensor:
         ctx.matrix = matrix
-        product = (matrix @ to_numpy(vectors).reshape(-1, matrix.shape[1]).T).T
-        return like(product.reshape(*vectors.shape[:-1], matrix.shape[0]), vectors)
+        return like(times(matrix, to_numpy(vectors)), vectors)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        return _Times.apply(upstream, ctx.matrix.T), None
+        return _Times.apply(upstream, ctx.matrix.T.tocsr()), None

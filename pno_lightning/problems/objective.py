@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
+from pno_lightning.errors import InputError
+from pno_lightning.jit import kernel
 from pno_lightning.problems.parameters import Parameters
 
 
@@ -16,11 +18,36 @@ class AffineMap:
     matrices: dict[str, sparse.csr_array] = field(default_factory=dict)  # each [entries, size]
 
     def __call__(self, parameters: Parameters) -> np.ndarray:
-        """`[B or 1, entries]`. A sparse product rounds a sample alike in any batch."""
+        """`[B or 1, entries]`."""
         total = self.base[None]
         for name, matrix in self.matrices.items():
-            total = total + (matrix @ parameters[name].T).T
-        return np.ascontiguousarray(total)
+            total = total + times(matrix, parameters[name])
+        return total
+
+
+def times(matrix: sparse.csr_array, vectors: np.ndarray) -> np.ndarray:
+    """The matrix times each vector along the last dimension, rounded alike in any batch."""
+    height, width = matrix.shape
+    if vectors.shape[-1] != width:
+        raise InputError(f"expected {width} numbers a sample, not shape {list(vectors.shape)}.")
+    rows = np.ascontiguousarray(vectors, dtype=float).reshape(-1, width)
+    product = _times(matrix.indptr, matrix.indices, matrix.data, rows)
+    return product.reshape(*vectors.shape[:-1], height)
+
+
+@kernel
+def _times(
+    start: np.ndarray, columns: np.ndarray, entries: np.ndarray, vectors: np.ndarray
+) -> np.ndarray:
+    """On a small batch, SciPy's own product spends ten times as long on its checks."""
+    product = np.empty((len(vectors), len(start) - 1))
+    for sample in range(len(vectors)):
+        for row in range(len(start) - 1):
+            total = 0.0
+            for entry in range(start[row], start[row + 1]):
+                total += entries[entry] * vectors[sample, columns[entry]]
+            product[sample, row] = total
+    return product
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +94,14 @@ class Objective:
         """The worth of `one` less that of `other`. What they share cancels before any rounding."""
         slope = self.gains(parameters)
         if self.quadratic is not None:
-            slope = slope - (self.quadratic @ (one + other).T).T / 2
+            slope = slope - times(self.quadratic, one + other) / 2
         return np.einsum("...j,...j->...", slope, one - other)
 
     def curve(self, decisions: np.ndarray) -> np.ndarray | float:
         """½·xᵀQx."""
         if self.quadratic is None:
             return 0.0
-        return np.einsum("ij,ij->i", decisions, (self.quadratic @ decisions.T).T) / 2
+        return np.einsum("...j,...j->...", decisions, times(self.quadratic, decisions)) / 2
 
     def reported(self, parameters: Parameters, worth: np.ndarray) -> np.ndarray:
         """A worth as the user counts it: in the problem's sense, and with its constant."""
