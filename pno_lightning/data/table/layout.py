@@ -1,5 +1,6 @@
 """Each row's place in the parameters that it feeds."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
@@ -7,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.declared import Parameter
 from pno_lightning.data.table.items import Axis, Items
 from pno_lightning.data.table.names import ABSENT, Item
 from pno_lightning.data.table.sheet import first
 from pno_lightning.errors import InputError, suggest
 from pno_lightning.problems import BipartiteMatching, Knapsack, Problem
+from pno_lightning.problems.abilities import TakesItems, awaited
+from pno_lightning.problems.parameters import Parameter
 
 MAX_PADDING = 20  # padded items for each real one
 ALWAYS_FITS = 2**24  # padded items
@@ -26,9 +28,6 @@ class Placement:
     width: int
     names: dict[Item, int] | None = None
     repeats: bool = False  # whether rows share a place, as a depot's routes share its stock
-
-    def label(self, place: int) -> str:
-        return self.labels()[place]
 
     def labels(self) -> list[str]:
         labels = {at: " ".join(name) for name, at in reversed((self.names or {}).items())}
@@ -50,35 +49,37 @@ class Layout:
     def __post_init__(self) -> None:
         self.instances, self.sheet = self.items.instances, self.items.sheet
         self.placements: dict[str, Placement] = {}
-        self.has_own_items = bool(self.problem.size)  # else the rows say what there is
+        self.shapes: dict[str, tuple[int, ...] | None] = {}
+        self.has_own_items = True  # else the rows say what there is
         self._matched: Placement | None = None
 
-    def complete_problem(self, several_predicted: bool) -> None:
+    def complete_problem(self, several_predicted: bool, by_row: list[str]) -> None:
         """Give the problem what only the table can tell: its sides, its edges or its size."""
         items, problem = self.items, self.problem
+        self.has_own_items = all(problem.parameters[name].size for name in by_row)
         if isinstance(problem, BipartiteMatching) and len(items.columns) == 2:
             items.refuse_empty()
             left, right = (items.ranks(keys.codes) for keys in items.keys)
             sides = {"left": int(left.max()) + 1, "right": int(right.max()) + 1}
             self.problem, self.has_own_items = problem.with_arguments(**sides), False
             self._matched = Placement(left * sides["right"] + right, math.prod(sides.values()))
-        elif problem.lacks:
-            if len(items.columns) != 2:
+        elif awaited(problem):
+            if len(items.columns) != 2 or not isinstance(problem, TakesItems):
                 raise InputError(
-                    f"{type(problem).__name__} needs {problem.lacks}: give them, or name "
+                    f"{type(problem).__name__} needs {awaited(problem)}: give them, or name "
                     "the two columns of an edge's ends as `item`."
                 )
             items.refuse_empty()
-            self.problem = problem.completed(items.as_edges())
+            self.problem = problem.with_items(items.as_edges())
         elif several_predicted and isinstance(problem, Knapsack) and not problem.size:
-            size = items.ranks(items.codes).max() + 1
-            self.problem = problem.with_arguments(
-                weights=np.full(size, problem.fixed["weights"].item())
-            )
+            size, weight = items.ranks(items.codes).max() + 1, problem.parameters["weights"].value
+            self.problem = problem.with_arguments(weights=np.full(size, np.ravel(weight)))
 
     def place(self, parameters: dict[str, Parameter], values: dict[str, np.ndarray]) -> None:
         """`values` has the numbers by row of those parameters whose columns are there."""
-        items = self.items
+        items, self.shapes = self.items, {name: own.shape for name, own in parameters.items()}
+        if not parameters:
+            return
         named = items.have_names and any(each.items for each in parameters.values())
         if self._matched or not (self.has_own_items or named):
             items.refuse_empty()
@@ -104,6 +105,35 @@ class Layout:
         matrix[self.instances.codes[rows], placement.places[rows]] = rows
         return matrix
 
+    def leading_rows(self) -> np.ndarray:
+        """The row of each instance's first item."""
+        order = np.lexsort([self.items.codes, self.instances.codes])
+        return order[np.searchsorted(self.instances.codes[order], np.arange(len(self.instances)))]
+
+    def beside_rows(
+        self, shape: tuple[int, ...], known: dict[Item, int] | None
+    ) -> Placement | None:
+        """Where a variable's entries have rows of their own, if they do."""
+        items, size = self.items, math.prod(shape)
+        own = {name: each for name, each in self.placements.items() if not each.repeats}
+        if not shape:
+            return None
+        if known and items.have_names:
+            places = items.places(known)
+            found = places != ABSENT
+            # Some rows' numbers may match by chance, as slot 1 does the second of three machines.
+            fits = found.all() or any(found[each.places != ABSENT].all() for each in own.values())
+            return Placement(places, size, known) if fits and found.any() else None
+        for name, each in own.items():
+            if (self.shapes[name] or (each.width,)) == shape or not self.has_own_items:
+                in_order = self.has_own_items and not items.have_names
+                return self._in_order(size, known, items.ranks(items.codes)) if in_order else each
+        if items.have_names and self.placements:
+            with contextlib.suppress(InputError):
+                placement = self._on_axis(items.axis("", shape, None), size)
+                return None if placement.repeats else placement
+        return None
+
     def item_labels(self) -> tuple[list[str], np.ndarray]:
         """Names that tell an item again in another file, and each row's number among them."""
         if not (self.has_own_items and self.items.have_names):
@@ -125,29 +155,34 @@ class Layout:
                 if len(items.columns) == 1:
                     items.refuse_empty()
                 self.axes[name] = items.axis(name, parameter.shape or (width,), values)
-            columns, listed = self.axes[name]["columns"], self.axes[name]["items"]
-            known = {tuple(filter(None, item)): at for at, item in enumerate(listed)}
-            return Placement(
-                items.places(known, columns), width, known, len(columns) < len(items.columns)
-            )
+            return self._on_axis(self.axes[name], width)
         if names.spelled_alike(parameter.items):
             raise InputError(
                 f"some of the problem's items in {name} have the same name in lower case, "
                 "so rows can't tell them apart. Rename them, or leave `item` out."
             )
         whole = Placement(items.places(parameter.items), width, parameter.items)
-        if (whole.places != ABSENT).any() or len(items.columns) == 1 or values is None:
+        if (whole.places != ABSENT).any() or len(items.columns) == 1:
             return whole
-        parts = [(at, items.places(parameter.items, [at])) for at in range(len(items.columns))]
-        found = [(at, places) for at, places in parts if len(set(places) - {ABSENT}) == width]
-        steady = [
-            places for at, places in found if len(found) == 1 or items.repeats_along(at, values)
-        ]
-        return Placement(steady[0], width, parameter.items, repeats=True) if steady else whole
+        # A vector beside a matrix goes by one of the item's columns.
+        columns = self.axes.get(name, {}).get("columns") or range(len(items.columns))
+        parts = {at: items.places(parameter.items, [at]) for at in columns}
+        steady = [at for at, places in parts.items() if len(set(places) - {ABSENT}) == width]
+        if len(steady) > 1 and values is not None:
+            steady = [at for at in steady if items.repeats_along(at, values)]
+        if not steady:
+            return whole
+        self.axes[name] = {"columns": steady[:1], "items": []}
+        return Placement(parts[steady[0]], width, parameter.items, repeats=True)
+
+    def _on_axis(self, axis: Axis, width: int) -> Placement:
+        known = {tuple(filter(None, item)): at for at, item in enumerate(axis["items"])}
+        repeats = len(axis["columns"]) < len(self.items.columns)
+        return Placement(self.items.places(known, axis["columns"]), width, known, repeats)
 
     def _place_in_order(self, parameters: dict[str, Parameter]) -> None:
         """Rows count in the order of time, or of the file. A shorter list takes the first."""
-        if len({frozenset(map(len, p.items)) for p in parameters.values() if p.items}) > 1:
+        if len({min(map(len, p.items)) for p in parameters.values() if p.items}) > 1:
             raise InputError(f"to tell the rows of {' and '.join(parameters)} apart, give `item`.")
         instances, ranks = self.instances, self.items.ranks(self.items.codes)
         size = max(parameter.size or 0 for parameter in parameters.values())
@@ -169,9 +204,9 @@ class Layout:
                 f"{size} items. {advice}{instances.remedy}.",
             )
         for name, parameter in parameters.items():
-            self.placements[name] = self.in_order(parameter.size or 0, parameter.items, ranks)
+            self.placements[name] = self._in_order(parameter.size or 0, parameter.items, ranks)
 
-    def in_order(self, width: int, known: dict[Item, int] | None, ranks: np.ndarray) -> Placement:
+    def _in_order(self, width: int, known: dict[Item, int] | None, ranks: np.ndarray) -> Placement:
         places = np.arange(width)
         numbers = {
             at: name[0]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pno_lightning.data.samples import Samples
 from pno_lightning.data.table import cells, expectations, identity, output, splits
-from pno_lightning.data.table.features import Encoding, Rule, learn_rules
+from pno_lightning.data.table.features import Encoding, Rule, learn_rules, width
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.items import Items
 from pno_lightning.data.table.layout import Layout
@@ -19,7 +19,7 @@ from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.parameters import Values, refuse_extremes
 from pno_lightning.data.table.periods import Periods
 from pno_lightning.data.table.reading import read_sheet
-from pno_lightning.data.table.sheet import Sheet, plain_header
+from pno_lightning.data.table.sheet import Sheet, plain_header, some
 from pno_lightning.data.table.splits import DROPPED, SPLITS, TEST, TRAIN, VAL
 from pno_lightning.errors import InputError
 from pno_lightning.predictors import Task
@@ -51,7 +51,7 @@ class Loading:
         sheet = self._with_series(items)
         values = table.parameters.read(layout, with_targets=not deciding)
         if deciding:
-            output.refuse_taken_names(instances.sheet, list(table.parameters.predict))
+            output.refuse_taken_names(instances.sheet, table.parameters)
         elif table.extremes == "error" and "train" not in self.learned:
             for column in table.parameters.targets:
                 refuse_extremes(layout, column)
@@ -62,6 +62,9 @@ class Loading:
         assigned[~instances.kept] = DROPPED
         if self.purpose == "fit":
             self._learn(encoding, assigned)
+            if idle := [rule["column"] for rule in encoding.rules if not width(rule)]:
+                names = some(map(repr, idle), len(idle))
+                self.notes.append(f"Unused, as their values never vary or never repeat: {names}.")
         self.notes += [*instances.notes, *self._absences(values), *encoding.notes]
         self.members = {name: np.flatnonzero(assigned == at) for at, name in enumerate(SPLITS)}
         if deciding:
@@ -149,7 +152,8 @@ class Loading:
     def _require_a_choice(self, values: Values) -> None:
         """With one item an instance, and outcomes of one sign, every model decides alike."""
         instances = self.instances
-        if self.layout.has_own_items or self._task([1]).predicts_constraint:
+        layout, predicted = self.layout, list(self.table.parameters.predict)
+        if layout.has_own_items or predicted != [layout.problem.objective]:
             return
         outcomes = values.labels[values.rows != ABSENT]
         one_sided = max((outcomes >= 0).mean(), (outcomes <= 0).mean()) > 0.95
@@ -217,9 +221,10 @@ class Loading:
         return [f"{len(lacking):,} instance(s) lack items, which can't be chosen there: {names}."]
 
     def _task(self, feature_shape: list[int]) -> Task:
-        return Task(
-            self.layout.problem, feature_shape, predicts=list(self.table.parameters.predict)
-        )
+        parameters = self.table.parameters
+        pairing: Any = "shared" if parameters.shares_features else "none"
+        predicted = list(parameters.predict)
+        return Task(self.layout.problem, feature_shape, pairing=pairing, predicts=predicted)
 
     def _samples(self, encoding: Encoding, values: Values) -> tuple[Task, dict[str, Samples]]:
         pool = torch.from_numpy(encoding.features)

@@ -199,7 +199,12 @@ class Table(ProblemData):
         return samples
 
     def _takes_any(self, samples: Samples) -> bool:
-        return bool(self.task.problem.item_decisions(samples.solutions).any())
+        """Whether any variable with a predicted price, or else any at all, is ever used."""
+        prices = getattr(self.task.problem.objective_function.coefficients, "matrices", {})
+        priced = [prices[name].tocoo().row for name in self.task.predicted if name in prices]
+        assert samples.solutions is not None
+        used = samples.solutions.bool().any(dim=0).numpy()
+        return bool(used[np.concatenate(priced)].any() if priced else used.any())
 
     def notes(self) -> list[str]:
         """Each split's range, what was left out, and how new rows depart from training's."""
@@ -230,7 +235,8 @@ class Table(ProblemData):
 
     def _result(self, decided: Columns) -> output.Result:
         loaded = self._loaded
-        return output.Result(loaded.layout, self.task, loaded.members["predict"], decided)
+        members = loaded.members[self.split_to_decide]
+        return output.Result(loaded.layout, self.parameters, self.task, members, decided)
 
 
 def _as_path(source: Any) -> Path | None:

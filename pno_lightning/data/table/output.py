@@ -10,17 +10,21 @@ from pno_lightning.data.samples import Columns
 from pno_lightning.data.table import cells, workbook
 from pno_lightning.data.table.layout import Layout, Placement
 from pno_lightning.data.table.names import ABSENT
+from pno_lightning.data.table.parameters import Parameters
 from pno_lightning.data.table.sheet import Sheet
 from pno_lightning.errors import InputError
 from pno_lightning.files import as_csv, write_result
 from pno_lightning.predictors import Task
+from pno_lightning.problems import Problem
+from pno_lightning.problems.parameters import Variable
 
 FORMATS = ".csv", ".parquet", ".xlsx"
+MAX_CELLS = 2**28  # rows × variables that have none
 PLAIN_NUMBER = r"^(-?(0|[1-9]\d{0,14})(\.\d+)?)?$"
 
 
-def refuse_taken_names(sheet: Sheet, predicted: list[str]) -> None:
-    for name in (*_prediction_names(predicted), "decision"):
+def refuse_taken_names(sheet: Sheet, parameters: Parameters) -> None:
+    for name in (*prediction_columns(parameters), "decision"):
         if name in sheet:
             header = sheet.headers[sheet.find(name)]
             raise InputError(
@@ -41,33 +45,63 @@ class Result:
     """
 
     layout: Layout
+    parameters: Parameters
     task: Task
     members: np.ndarray
     decided: Columns
 
     def __post_init__(self) -> None:
-        layout, task, problem = self.layout, self.task, self.task.problem
+        layout = self.layout
         self.sheet, self.members = layout.sheet, self.members[self.decided["index"].numpy()]
         sample_of = np.full(len(layout.instances), ABSENT)
         sample_of[self.members] = np.arange(len(self.members))
         self.samples = sample_of[layout.instances.codes]  # [rows]
-        predictions = task.named(self.decided["prediction"].numpy()).items()
-        self.by_row = {
-            column: self._beside_rows(layout.placements[name], values)
-            for column, (name, values) in zip(
-                _prediction_names(task.predicted), predictions, strict=True
-            )
-        }
-        decisions = self.decided["decision"].numpy()
-        own = problem.primary or problem.objective
-        holder = own if own in layout.placements else task.predicted[0]
-        if problem.item_names(holder) != problem.item_names(own):
+        self.by_row: dict[str, np.ndarray] = {}
+        self.by_instance: dict[str, np.ndarray] = {}
+        self._add_predictions()
+        self._add_decisions(self.decided["decision"].numpy())
+        if not layout.placements and len(self.sheet) == len(layout.instances):
+            self.by_row, self.by_instance = self.by_row | self._repeated(), {}
+
+    def _add_predictions(self) -> None:
+        columns = iter(prediction_columns(self.parameters))
+        for name, values in self.task.named(self.decided["prediction"].numpy()).items():
+            if name in self.parameters.by_row:
+                self.by_row[next(columns)] = self._beside_rows(self.layout.placements[name], values)
+            else:
+                self.by_row |= {next(columns): self._on_all_rows(own) for own in values.T}
+
+    def _add_decisions(self, decisions: np.ndarray) -> None:
+        layout, problem = self.layout, self.task.problem
+        shown = np.zeros(decisions.shape[1], bool)
+        if (priced := _priced_entries(problem, len(shown))) is not None:
+            own = problem.parameters[problem.objective]
+            placement = layout.placements.get(problem.objective)
+            if placement := placement or layout.beside_rows(priced.shape, own.items):
+                self.by_row["decision"] = self._beside_rows(placement, decisions[:, priced])
+                shown[priced] = True
+        for name, variable in problem.variables.items():
+            entries = variable.places.ravel()
+            placement = layout.beside_rows(variable.places.shape, variable.items)
+            if placement and not (name == "decision" and name in self.by_row):
+                self.by_row[self._free(name)] = self._beside_rows(placement, decisions[:, entries])
+                shown[entries[placement.places[placement.places != ABSENT]]] = True
+            for entry, label in zip(entries, _entry_names(name, variable), strict=True):
+                if not shown[entry]:
+                    self.by_instance[label] = decisions[:, entry]
+        if "decision" in self.by_row and (self.by_row["decision"] % 1 == 0).all():
+            self.by_row["decision"] = self.by_row["decision"].astype(int)
+
+    def _on_all_rows(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.samples == ABSENT, np.nan, values[self.samples])
+
+    def _repeated(self) -> dict[str, np.ndarray]:
+        if len(self.by_instance) * len(self.sheet) > MAX_CELLS:
             raise InputError(
-                f"the decisions need a row for each item of {own}: add them, and `item`."
+                f"{len(self.by_instance):,} variables have no row, which is too many to repeat on "
+                f"{len(self.sheet):,} rows. Decide fewer instances at a time, or use `pno predict`."
             )
-        chosen = self._beside_rows(layout.placements[holder], problem.item_decisions(decisions))
-        self.by_row["decision"] = _whole_if_all_are(chosen)
-        self.by_instance = problem.other_decisions(decisions)
+        return {self._free(n): self._on_all_rows(own) for n, own in self.by_instance.items()}
 
     def _beside_rows(self, placement: Placement, values: np.ndarray) -> np.ndarray:
         """NaN where a row has none, as a cover's edges have no decision."""
@@ -76,11 +110,7 @@ class Result:
 
     def frame(self, rows: Any = None) -> Any:
         """For Python: a variable that has no row is repeated on all of its instance's."""
-        repeated = {
-            self._free(name): np.where(self.samples == ABSENT, np.nan, values[self.samples])
-            for name, values in self.by_instance.items()
-        }
-        return _joined(self._input() if rows is None else rows, self.by_row | repeated)
+        return _joined(self._input() if rows is None else rows, self.by_row | self._repeated())
 
     def write(self, path: Path) -> None:
         suffix, instances = path.suffix.lower(), self.layout.instances
@@ -103,7 +133,8 @@ class Result:
             write_result(target, writers[suffix](frame))
 
     def _free(self, name: str) -> str:
-        return f"{name} decision" if name in self.sheet else name
+        taken = name in self.sheet or name in self.by_row
+        return f"{name} decision" if taken else name
 
     def _input(self, numbers: bool = False) -> Any:
         """With `numbers`, text that was read as plain numbers becomes numbers."""
@@ -133,9 +164,29 @@ def _joined(frame: Any, added: dict[str, np.ndarray]) -> Any:
     return pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
 
 
-def _whole_if_all_are(values: np.ndarray) -> np.ndarray:
-    return values.astype(int) if (values % 1 == 0).all() else values
+def _priced_entries(problem: Problem, width: int) -> np.ndarray | None:
+    """The entry of a decision that each of the objective's values belongs to, if each has one."""
+    if not problem.objective:
+        return None
+    try:
+        return problem.item_decisions(np.arange(width))
+    except InputError:
+        return None
 
 
-def _prediction_names(parameters: list[str]) -> list[str]:
-    return ["prediction"] if len(parameters) == 1 else [f"prediction_{n}" for n in parameters]
+def _entry_names(name: str, variable: Variable) -> list[str]:
+    if variable.names or not variable.places.shape:
+        return variable.names or [name]
+    labels = Placement(variable.places, variable.places.size, variable.items).labels()
+    if not variable.items:
+        labels = [",".join(map(str, index)) for index in np.ndindex(variable.places.shape)]
+    return labels if name == "decision" else [f"{name}[{label}]" for label in labels]
+
+
+def prediction_columns(parameters: Parameters) -> list[str]:
+    names = [
+        own
+        for name, columns in parameters.predict.items()
+        for own in (columns if len(columns) > 1 else [name])
+    ]
+    return ["prediction"] if len(names) == 1 else [f"prediction_{name}" for name in names]

@@ -1,18 +1,18 @@
 """A problem's predicted and known parameters, from their columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pno_lightning.data.table import cells
-from pno_lightning.data.table.declared import declared
+from pno_lightning.data.table import cells, names
 from pno_lightning.data.table.extremes import FAR, isolated
 from pno_lightning.data.table.layout import Layout
 from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.sheet import Sheet, first, some
-from pno_lightning.errors import InputError, require_choice
+from pno_lightning.errors import InputError, require_choice, suggest
 from pno_lightning.problems import Problem
+from pno_lightning.problems.parameters import Parameter, open_names
 
 
 class Values(NamedTuple):
@@ -25,34 +25,54 @@ class Values(NamedTuple):
 
 @dataclass
 class Parameters:
-    """Which columns feed which of the problem's parameters."""
+    """Which columns feed which of the problem's parameters.
+
+    One column gives a vector or a matrix by row, and one number by instance. Several give a vector
+    by instance, one number each, or else the rows or columns of a matrix.
+    """
 
     problem: Problem
     predict: dict[str, list[str]]
     known: dict[str, list[str]]
 
     def __post_init__(self) -> None:
-        problem = self.problem
-        if not isinstance(problem, Problem):
-            raise InputError(f"problem must be a Problem, such as Knapsack(), not {problem!r}.")
-        self.decided = problem.primary or problem.objective  # its items are the decision's
-        self.per_item = [self.decided, *problem.per_item]
-        kind = type(problem).__name__
+        if not isinstance(self.problem, Problem):
+            raise InputError(
+                f"problem must be a Problem, such as Knapsack(), not {self.problem!r}."
+            )
+        declared, kind = self.problem.parameters, type(self.problem).__name__
+        amounts = [n for n, p in declared.items() if (p.per_item or p.size) and p.choices is None]
         for name in self.predict:
-            require_choice(f"parameter to predict in {kind}", name, dict.fromkeys(self.per_item))
+            require_choice(f"parameter to predict in {kind}", name, amounts)
         for name in self.known:
-            require_choice(f"{kind} parameter", name, [self.decided, *problem.parameter_names])
+            require_choice(f"{kind} parameter", name, declared)
             if name in self.predict or not self.known[name]:
                 raise InputError(f"known {name} needs a column, and can't be predicted too.")
-        given = [*self.predict, *self.known]
-        missing = problem.missing(given)
-        if problem.fixed_objective is None and self.decided not in (*given, *missing):
-            missing.append(self.decided)
-        if missing:
+        self.fed = self.predict | self.known
+        if missing := open_names(declared, self.fed):
             raise InputError(
                 f"{kind} needs {' and '.join(missing)}: give it to the problem, or its column "
                 "under `known`."
             )
+        self.by_row = [name for name in self.fed if self._goes_by_row(name)]
+        several = [name for name, columns in self.predict.items() if len(columns) > 1]
+        self.shares_features = not self.predict.keys() & set(self.by_row)
+        if several and not self.shares_features:
+            raise InputError(
+                f"to predict {several[0]} from several columns, give one for each of its numbers, "
+                "and predict nothing by row. Or give it one column, and a row for each item."
+            )
+
+    def _goes_by_row(self, name: str) -> bool:
+        own, count = self.problem.parameters[name], len(self.fed[name])
+        stacks = name in self.known and own.may_omit  # as a knapsack's rows of weights do
+        if own.per_item and stacks:
+            return True
+        if own.size == count or not (own.per_item or own.size):
+            return False
+        if own.per_item and (count == 1 or count in (own.shape or ())):
+            return True
+        raise InputError(f"{name} has {own.size} number(s), which {count} column(s) can't give.")
 
     @property
     def targets(self) -> list[str]:
@@ -60,27 +80,89 @@ class Parameters:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.targets, *(column for columns in self.known.values() for column in columns)]
+        return [column for columns in self.fed.values() for column in columns]
 
     def read(self, layout: Layout, with_targets: bool) -> Values:
-        fed = (self.predict if with_targets else {}) | self.known
-        numbers = {c: cells.numbers(layout.sheet, c) for columns in fed.values() for c in columns}
-        by_row = [name for name in (*self.predict, *self.known) if name in self.per_item]
-        layout.complete_problem(len(self.predict) > 1)
-        placed = dict.fromkeys(by_row + [self.decided] * layout.items.have_names)
-        layout.place(
-            {name: declared(layout.problem, name) for name in placed},
-            {name: numbers[columns[0]] for name, columns in fed.items()},
-        )
+        layout.complete_problem(len(self.predict) > 1, self.by_row)
+        declared, fed = layout.problem.parameters, self.fed if with_targets else self.known
+        numbers = {
+            name: [_numbers(layout.sheet, column, name, declared[name]) for column in columns]
+            for name, columns in fed.items()
+        }
+        placed = {name: self._along_rows(name, declared[name]) for name in self.by_row}
+        priced = declared.get(layout.problem.objective)
+        if priced and priced.items and layout.items.have_names:  # its items may have rows too
+            placed.setdefault(layout.problem.objective, priced)
+        layout.place(placed, {name: parts[0] for name, parts in numbers.items()})
         values = {}
         for name, columns in fed.items():
-            parts = [_gathered(layout, name, column, numbers[column]) for column in columns]
-            values[name] = parts[0] if len(parts) == 1 else np.stack(parts, axis=1)
-        rows = np.concatenate([layout.rows(layout.placements[n]) for n in self.predict], axis=1)
-        labels = np.zeros(rows.shape)
-        if with_targets:
-            labels = np.concatenate([values.pop(name) for name in self.predict], axis=1)
-        return Values(labels, rows, values | _mask(layout, by_row))
+            parts = [
+                _gathered(layout, name if name in self.by_row else None, *column)
+                for column in zip(columns, numbers[name], strict=True)
+            ]
+            across = len(shape := declared[name].shape or ()) == 2 and shape[1] == len(parts)
+            values[name] = np.stack(parts, -1 if across else 1) if len(parts) > 1 else parts[0]
+        own_row = layout.leading_rows()[:, None]
+        rows = [
+            layout.rows(layout.placements[name]) if name in self.by_row else own_row
+            for name in self.predict
+        ]
+        count = len(layout.instances)
+        labels = [
+            values.pop(name).reshape(count, -1)
+            if with_targets
+            else np.zeros((count, own.shape[1] * len(columns)))
+            for own, (name, columns) in zip(rows, self.predict.items(), strict=True)
+        ]
+        features = own_row if self.shares_features else np.concatenate(rows, axis=1)
+        return Values(np.concatenate(labels, axis=1), features, values | self._mask(layout))
+
+    def _along_rows(self, name: str, own: Parameter) -> Parameter:
+        """The side of a matrix that runs down the rows, where columns give the other."""
+        count = len(self.fed[name])
+        if count == 1 or not own.shape or len(own.shape) != 2:
+            return own
+        side = 0 if own.shape[1] == count else 1
+        places = {
+            n[side : side + 1]: np.unravel_index(at, own.shape)[side]
+            for n, at in (own.items or {}).items()
+            if len(n) == 2
+        }
+        return replace(own, shape=(own.shape[side],), items=places or None)
+
+    def _mask(self, layout: Layout) -> dict[str, np.ndarray]:
+        """The items that each instance has, if some lack any."""
+        instances, declared, mask = layout.instances, layout.problem.parameters, {}
+        maskable = all(declared[name].may_omit and name in self.by_row for name in self.predict)
+        for name in self.by_row:
+            absent = layout.rows(layout.placements[name]) == ABSENT
+            lacking = absent.any(axis=1) & instances.kept
+            if maskable and declared[name].may_omit and lacking.any():
+                mask["mask"] = ~absent
+            elif (
+                instance := first(instances.drop_if_allowed(lacking, "that lack items"))
+            ) is not None:
+                labels = np.array(layout.placements[name].labels())[absent[instance]]
+                raise InputError(
+                    f"{layout.sheet.name}: {instances.name(instance)} has no row for the item "
+                    f"{some(labels, len(labels))}, whose {name} the problem needs. Add it"
+                    f"{instances.remedy}."
+                )
+        return mask
+
+
+def _numbers(sheet: Sheet, column: str, name: str, parameter: Parameter) -> np.ndarray:
+    """A column's numbers by row. Names, such as a vertex's, stand for theirs."""
+    if parameter.choices is None:
+        return cells.numbers(sheet, column)
+    keys = cells.keys(sheet, column)
+    choices = {(choice,): number for choice, number in parameter.choices.items()}
+    found = np.array(names.places([(cell,) for cell in keys.names.to_pylist()], choices))
+    unknown = ((found == ABSENT) & ~cells.is_gap(keys.names))[keys.codes]
+    if (row := first(unknown)) is not None:
+        hint = suggest(sheet.cell(row, column), parameter.choices)
+        sheet.refuse(unknown, column, f"is no possible {name}. {hint}")
+    return np.where(found == ABSENT, np.nan, found)[keys.codes]
 
 
 def refuse_extremes(layout: Layout, column: str) -> None:
@@ -97,14 +179,21 @@ def refuse_extremes(layout: Layout, column: str) -> None:
         )
 
 
-def _gathered(layout: Layout, name: str, column: str, numbers: np.ndarray) -> np.ndarray:
-    """The parameter, or one column's part of it, for each instance."""
-    instances, placement = layout.instances, layout.placements.get(name)
-    if placement is None:
+def _gathered(layout: Layout, name: str | None, column: str, numbers: np.ndarray) -> np.ndarray:
+    """One column's part of a parameter for each instance: by row, if `name` is given."""
+    instances = layout.instances
+    if name is None:
         rows, values = instances.first_rows, instances.constant(column, numbers)
     else:
+        placement = layout.placements[name]
         rows = layout.rows(placement)
         values = numbers[rows]
+        if not layout.items.have_names:
+            spare = (
+                (placement.places == ABSENT) & ~np.isnan(numbers) & instances.kept[instances.codes]
+            )
+            cause = f"is beyond the {placement.width} numbers of {name}. Empty it, or give `item`."
+            layout.sheet.refuse(spare, column, cause)
         if placement.repeats:
             places = instances.codes * placement.width + placement.places
             groups = np.where(placement.places == ABSENT, -1, places)
@@ -115,8 +204,7 @@ def _gathered(layout: Layout, name: str, column: str, numbers: np.ndarray) -> np
 
 
 def _refuse_gaps(layout: Layout, column: str, rows: np.ndarray) -> None:
-    sheet: Sheet = layout.sheet
-    instances = layout.instances
+    sheet, instances = layout.sheet, layout.instances
     faulty = instances.drop_if_allowed(instances.holding(rows), f"with a gap in {column!r}")
     if len(rows := rows[faulty[instances.codes[rows]]]):
         listed = some((sheet.rows[row] for row in rows), len(rows))
@@ -126,21 +214,3 @@ def _refuse_gaps(layout: Layout, column: str, rows: np.ndarray) -> None:
             f"the number is missing, in {len(rows):,} row(s): {listed} "
             f"({instances.listed(np.flatnonzero(faulty))}). Fill it in{instances.remedy}.",
         )
-
-
-def _mask(layout: Layout, by_row: list[str]) -> dict[str, np.ndarray]:
-    """The items that each instance has, if some lack any."""
-    instances, mask = layout.instances, {}
-    for name in by_row:
-        absent = layout.rows(layout.placements[name]) == ABSENT
-        lacking = absent.any(axis=1) & instances.kept
-        if layout.problem.may_omit_items and lacking.any():
-            mask["mask"] = ~absent
-        elif (instance := first(instances.drop_if_allowed(lacking, "that lack items"))) is not None:
-            labels = np.array(layout.placements[name].labels())[absent[instance]]
-            raise InputError(
-                f"{layout.sheet.name}: {instances.name(instance)} has no row for the item "
-                f"{some(labels, len(labels))}, whose {name} the problem needs. Add it"
-                f"{instances.remedy}."
-            )
-    return mask
