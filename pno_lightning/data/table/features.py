@@ -18,6 +18,7 @@ from pno_lightning.data.table.dates import (
 )
 from pno_lightning.data.table.extremes import FAR, isolated
 from pno_lightning.data.table.instances import Instances
+from pno_lightning.data.table.periods import DAY
 from pno_lightning.data.table.sheet import Sheet, some
 from pno_lightning.errors import InputError
 
@@ -38,6 +39,12 @@ def learn_rules(
         else _rule(sheet, column, training, labelled, most)
         for column, labelled in columns.items()
     ]
+    if instances.periods and len(np.unique(instances.periods.slots % DAY)) > 2:
+        for rule in rules:  # a day's peaks are too sharp for one wave
+            if "local" in rule and sheet.find(rule["column"]) == sheet.find(
+                instances.periods.column
+            ):
+                rule["hours"] = 24
     # No weight can be learned for a column that never varies, so a change must have no effect.
     varied = [
         {"column": rule["column"], "categories": []} if rule.pop("constant", False) else rule
@@ -110,7 +117,7 @@ def _category_names(text: pa.Array) -> pa.Array:
 def width(rule: Rule) -> int:
     if "categories" in rule:
         return len(rule["categories"])
-    return 1 + rule["gaps"] if "median" in rule else DATE_FEATURES
+    return 1 + rule["gaps"] if "median" in rule else DATE_FEATURES + rule.get("hours", 0)
 
 
 @dataclass
@@ -184,6 +191,8 @@ class Encoding:
             yield from (np.nan_to_num(wave(angle)) for wave in (np.sin, np.cos))
         weekday = moments.astype("datetime64[D]").astype(np.int64) % 7
         yield from (present & (weekday == number) for number in range(7))
+        hour = moments.astype("datetime64[h]").astype(np.int64) % 24
+        yield from (present & (hour == number) for number in range(rule.get("hours", 0)))
 
     def _mark_categories(self, rule: Rule, block: np.ndarray) -> None:
         if not rule["categories"]:

@@ -110,7 +110,7 @@ def test_a_matrix_by_two_columns_with_vectors_along_its_sides(items, shops, item
     method = pno.fit(pno.Regressor(), pno.Table(frame, problem=shipping(items, shops), **settings))
     assert_ships_at_least_cost(pno.predict(method, frame))
     frame.loc[0, "need"] += 1
-    with pytest.raises(pno.InputError, match="column 'need'.*must be the same throughout day 0"):
+    with pytest.raises(pno.InputError, match=r"column 'need'.*must be the same throughout day 0"):
         pno.predict(method, frame)
 
 
@@ -183,5 +183,5 @@ def test_each_trip_has_its_own_source_and_sink():
         graph = networkx.from_pandas_edgelist(rows, "u", "v", "km", networkx.DiGraph)
         shortest = networkx.shortest_path_length(graph, *roads[trip], "km")
         assert rows.decision @ rows.km == pytest.approx(shortest)
-    with pytest.raises(pno.InputError, match="'Berne' is no possible source. Did you mean 'bern'"):
+    with pytest.raises(pno.InputError, match=r"'Berne' is no possible source. Did you mean 'bern'"):
         pno.predict(method, frame.assign(start="Berne"))

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import pno_lightning as pno
+from pno_lightning.data.table.features import width
 
 DAILY = pno.Knapsack([1] * 24, 3)
 
@@ -30,7 +31,7 @@ def feature(data, name):
     data.setup()
     rules = data.learned["features"]
     place = [rule["column"] for rule in rules].index(name)
-    column = sum(1 + rule["gaps"] if "median" in rule else 11 for rule in rules[:place])
+    column = sum(map(width, rules[:place]))
     return data.samples("train").features[:-1, column].numpy() + rules[place]["median"]
 
 
