@@ -15,6 +15,7 @@ from pno_lightning import checkpoint as checkpoints
 from pno_lightning.runtime.compatibility import weight_shapes
 from pno_lightning.runtime.console import quieten
 from pno_lightning.runtime.scores import badness, score_split, summarize
+from pno_lightning.spec import describe
 
 Scores = dict[str, float]
 
@@ -49,7 +50,8 @@ def earlier_best(trainer: Trainer, resumed: dict[str, Any]) -> dict[str, Any] | 
         best = checkpoints.read(path)
         ours, theirs = resumed[checkpoints.KEY], best[checkpoints.KEY]
         # A file of that name from another run may have been trained on other samples.
-        same_data = all(ours[part] == theirs[part] for part in ("data", "split", "learned"))
+        parts = "data", "split", "learned"  # compared as text, since NaN doesn't equal itself
+        same_data = all(repr(describe(ours[part])) == repr(describe(theirs[part])) for part in parts)
         same_score = state["best_model_score"] == best_state(best).get("best_model_score")
         same_model = ours["model"] == theirs["model"] or same_score
         fits = weight_shapes(resumed["state_dict"]) == weight_shapes(best["state_dict"])
@@ -105,6 +107,13 @@ class BestWeights(Callback):
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if averages_at_the_end(trainer):
             self._offer(validation_scores(pl_module), copy.deepcopy(pl_module.state_dict()))
+        self._restore(pl_module)
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if isinstance(exception, KeyboardInterrupt):  # as in a notebook, where the method lives on
+            self._restore(pl_module)
+
+    def _restore(self, pl_module: Any) -> None:
         if self._best:
             (pl_module.scores["val"], weights), self._best = self._best, None
             pl_module.load_state_dict(weights)

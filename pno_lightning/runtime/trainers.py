@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer, strategies
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from pno_lightning import checkpoint as checkpoints
@@ -40,6 +41,13 @@ def refuse_unsupported(trainer: Trainer) -> None:
             f"precision {trainer.precision} would round the true values, and so the scores. "
             "Use bf16-mixed or 16-mixed."
         )
+
+
+def refuse_averaging(trainer: Trainer, name: str) -> None:
+    """For a method without weights, whose averaged copy would be stored empty."""
+    for callback in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(callback, StochasticWeightAveraging | WeightAveraging):
+            raise InputError(f"{name} has no weights to average: drop {type(callback).__name__}.")
 
 
 class SafeCheckpointIO(TorchCheckpointIO):

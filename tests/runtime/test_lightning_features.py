@@ -47,7 +47,6 @@ def test_stochastic_weight_averaging_gives_the_mean_of_the_epochs():
     assert regrets[0] <= regrets[1] == read_record(LAST)["scores"]["val"]["regret"]
 
 
-@pytest.mark.skipif(not hasattr(callbacks, "EMAWeightAveraging"), reason="not in this Lightning")
 def test_a_moving_average_is_what_is_scored_stored_and_returned():
     history, average = History(), callbacks.EMAWeightAveraging(decay=0.5)
     settings = {"accelerator": "cpu", "max_epochs": 2, "default_root_dir": "."}
@@ -141,3 +140,8 @@ def test_an_earlier_format_is_migrated_once_wherever_it_is_read(monkeypatch):
     for each in (method, pno.Method.load_from_checkpoint("old.ckpt")):
         assert torch.equal(each.predictor.mean, mean + 1)
     assert torch.equal(pno.Method.load_from_checkpoint(LAST).predictor.mean, mean)
+
+
+def test_averaging_is_refused_where_there_are_no_weights():
+    with pytest.raises(pno.InputError, match="Regressor has no weights to average"):
+        run(pno.Regressor(), Tensors(), callbacks.EMAWeightAveraging())
