@@ -56,7 +56,7 @@ def fit(
     keeps_files = "default_root_dir" in settings or any(
         isinstance(c, Checkpoint) for c in callbacks
     )
-    defaults = DEFAULTS | {
+    defaults: dict[str, Any] = DEFAULTS | {
         "logger": False,
         "enable_checkpointing": keeps_files,
         "enable_progress_bar": False,

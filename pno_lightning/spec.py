@@ -63,7 +63,8 @@ class Adjustable(Configurable):
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
-        changed = name in _argument_names(type(self)) and self._holds_argument(name)
+        cls: Any = type(self)
+        changed = name in _argument_names(cls) and self._holds_argument(name)
         super().__setattr__(name, value)
         if changed:
             self.remember(**{name: value})

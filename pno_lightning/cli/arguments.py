@@ -62,9 +62,9 @@ class Sources:
         paths = [config.get("ckpt_path") for config in configs.values()]
         paths += [path for _, (key, path) in options if key == "--ckpt_path"]
         first, self.records = [], {}
-        if path := next(filter(None, reversed(paths)), None):
+        if checkpoint := next(filter(None, reversed(paths)), None):
             named = set(re.findall(r"[\w.]+", " ".join([*args, *map(str, configs.values())])))
-            self.records[str(path)] = record = read_record(str(path))
+            self.records[str(checkpoint)] = record = read_record(str(checkpoint))
             stored = _stored_settings(record, named, resumes)
             first = ["--config", as_yaml(shortened(stored))]
         for at, config in configs.items():

@@ -193,7 +193,7 @@ class Commands(LightningCLI):
     def _evaluate(self, split: str, checkpoint: Path | None, path: Path) -> None:
         if path.suffix != ".json":
             raise InputError(f"--output must name a .json file, not {path}.")
-        self._reporter.output, self._reporter.checkpoint = path, checkpoint and checkpoint.name
+        self._reporter.output, self._reporter.checkpoint = path, getattr(checkpoint, "name", None)
         run = self.trainer.test if split == "test" else self.trainer.validate
         run(
             self.model,

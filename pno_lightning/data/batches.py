@@ -19,7 +19,7 @@ def on_device(batch: Batch, device: torch.device, training: bool = False) -> Bat
     """The batch for a network on `device`. To be scored, the truth stays whole on the CPU."""
     if device.type == "cpu":
         return batch
-    narrowed = {
+    narrowed: dict[str, Any] = {
         name: value.to(widest_float(device))
         for name, value in batch._asdict().items()
         if isinstance(value, Tensor) and value.dtype == torch.float64

@@ -53,7 +53,7 @@ class LastCheckpoint(RunCheckpoint):
         super().__init__(dirpath, filename="last", save_top_k=0)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.fast_dev_run:
+        if not trainer.fast_dev_run:  # type: ignore[attr-defined]
             self.last_model_path = self.last_model_path or self.free_path(trainer)
             trainer.save_checkpoint(self.last_model_path, weights_only=False)
             self.show_to_loggers(trainer)
@@ -77,7 +77,7 @@ class BestCheckpoint(RunCheckpoint):
 
     def check_monitor_top_k(self, trainer: Trainer, current: torch.Tensor | None = None) -> bool:
         """Unlike the logged regret, this is in float64, and tells infinite regrets apart."""
-        scores = trainer.lightning_module.scores["val"]  # type: ignore[index]
+        scores: Any = trainer.lightning_module.scores["val"]  # type: ignore[index]
         if current is None or not self._is_better(scores):
             return False
         self._scores = scores
@@ -107,7 +107,7 @@ class BestCheckpoint(RunCheckpoint):
         """A resumed run takes along the best checkpoint so far, scored on today's data."""
         best, self._earlier = self._earlier, None
         scores = best and selection.validation_scores(pl_module, best["state_dict"])
-        if not best or not scores or trainer.fast_dev_run:
+        if not best or not scores or trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         self._set_best(trainer, scores)
         # Today's validation samples have now helped to choose it, so it mustn't be tested on them.

@@ -61,7 +61,7 @@ class RunModule(LightningModule):
 
     def configure_callbacks(self) -> list[Callback]:
         trainers.refuse_unsupported(self.trainer)  # the first hook, before any process group
-        if not self.automatic_optimization:
+        if not self.automatic_optimization and not list(self.children()):
             trainers.refuse_averaging(self.trainer, type(self).__name__)
         internals.compile_the_network_alone(self)
         return arrange_callbacks(self.trainer)

@@ -51,7 +51,9 @@ def earlier_best(trainer: Trainer, resumed: dict[str, Any]) -> dict[str, Any] | 
         ours, theirs = resumed[checkpoints.KEY], best[checkpoints.KEY]
         # A file of that name from another run may have been trained on other samples.
         parts = "data", "split", "learned"  # compared as text, since NaN doesn't equal itself
-        same_data = all(repr(describe(ours[part])) == repr(describe(theirs[part])) for part in parts)
+        same_data = all(
+            repr(describe(ours[part])) == repr(describe(theirs[part])) for part in parts
+        )
         same_score = state["best_model_score"] == best_state(best).get("best_model_score")
         same_model = ours["model"] == theirs["model"] or same_score
         fits = weight_shapes(resumed["state_dict"]) == weight_shapes(best["state_dict"])
