@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
