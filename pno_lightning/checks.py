@@ -152,7 +152,9 @@ def _made(method: Any, data: Any, seed: int) -> tuple[Method, ProblemData]:
 
 
 def _quiet_trainer(folder: Path, **settings: Any) -> Trainer:
-    silent = dict.fromkeys(["logger", "enable_progress_bar", "enable_checkpointing"], False)
+    silent: dict[str, Any] = dict.fromkeys(
+        ["logger", "enable_progress_bar", "enable_checkpointing"], False
+    )
     own: dict[str, Any] = {"accelerator": "cpu", "max_epochs": EPOCHS, "default_root_dir": folder}
     return Trainer(**DEFAULTS | silent | own | settings)
 
