@@ -22,6 +22,7 @@ DECORATIONS = {
     r"^(\d.*)-$": r"-\1",
     r"[ '’\x{a0}\x{202f}](\d{3})\b": r"\1",
 }
+MULTIPLES = ["k", "m", "mn", "mio", "million", "b", "bn"]
 SAMPLE = 2000  # cells that usually settle how a column is written
 WITH_UNIT = r"^(?P<number>[-+−(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)(?P<unit>[\pL°€$£¥][\pL°/²³·]*)$"
 CLOCK = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d)(?:\.\d+)?)? ?(?P<half>[ap]m)?(?: ?[-–] ?\d\d?:.*)?$"  # noqa: E501
@@ -79,7 +80,9 @@ def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
         if unit := unit or _unit(sample):
             parts = pc.extract_regex(text, WITH_UNIT)
             alike = pc.equal(_singular(pc.struct_field(parts, "unit")), unit).fill_null(False)
-            text = pc.if_else(alike, pc.struct_field(parts, "number"), text)
+            others = "no number" if unit in MULTIPLES else text  # 900 beside 1.2 M
+            bare = pc.if_else(alike, pc.struct_field(parts, "number"), others)
+            text = pc.if_else(gaps, "", bare)
     else:
         unit = ""
     mark = sheet.decimal or _decimal_mark(sheet, column, text)

@@ -58,9 +58,11 @@ def in_time(columns: list[Naming]) -> np.ndarray:
     """Each row's rank. Beside a year or a date, the larger parts of time count most."""
     timed = [place for place, column in enumerate(columns) if column.scale]
     if any(column.scale == "year" for column in columns):
-        by_scale = iter(sorted((columns[at] for at in timed), key=lambda c: SCALES.index(c.scale)))  # type: ignore[arg-type]
+        by_scale = iter([c for scale in SCALES for c in columns if c.scale == scale])
         columns = [next(by_scale) if column.scale else column for column in columns]
-        columns = columns[timed[0] :] + columns[: timed[0]]
+        # Of unknown columns before it, a month has fewer values than a day.
+        before = sorted(columns[: timed[0]], key=lambda column: len(column.keys.names))
+        columns = columns[timed[0] :] + before
     return cells.joint_codes([column.times for column in columns])
 
 

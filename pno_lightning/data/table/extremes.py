@@ -2,20 +2,29 @@
 
 import numpy as np
 
-FAR = 30  # times as far from the median as any other number
+FAR, FAR_FOR_A_CODE = 30, 5  # times as far from the median as any other number
+CODES = 10.0 ** np.arange(3, 16) - 1
 FEW, FEW_SHARE = 3, 0.05  # at most so many different ones, in so many of the rows
 ENOUGH = 20  # other numbers that differ from the median
+
+
+def absurd(values: np.ndarray, median: float, reach: float) -> np.ndarray:
+    """Which values are far beyond `reach`, the others' greatest distance from the median."""
+    distance = np.abs(values - median)
+    far = distance > FAR_FOR_A_CODE * reach
+    far[far] = (distance[far] > FAR * reach) | np.isin(np.abs(values[far]), CODES)
+    return far
 
 
 def isolated(values: np.ndarray) -> np.ndarray:
     """Which values stand alone. A heavy tail has no such gap below it, and stays."""
     filled = values[~np.isnan(values)]
-    if len(filled) <= ENOUGH:
-        return np.zeros(len(values), bool)
-    distance = np.abs(values - np.median(filled))
-    sizes, counts = np.unique(distance[distance > 0], return_counts=True)
-    for top in range(min(FEW, len(sizes) - 2), 0, -1):
-        rare = counts[-top:].sum() <= max(1, FEW_SHARE * len(filled))
-        if rare and counts[:-top].sum() >= ENOUGH and sizes[-top] > FAR * sizes[-top - 1]:
-            return distance >= sizes[-top]
+    if len(filled) > ENOUGH:
+        median = float(np.median(filled))
+        sizes, counts = np.unique(np.abs(filled[filled != median] - median), return_counts=True)
+        for top in range(min(FEW, len(sizes) - 2), 0, -1):
+            count = counts[-top:].sum()
+            rare = count <= max(1, FEW_SHARE * len(filled)) and counts[:-top].sum() >= ENOUGH
+            if rare and (far := absurd(values, median, sizes[-top - 1])).sum() == count:
+                return far
     return np.zeros(len(values), bool)

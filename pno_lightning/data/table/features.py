@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pno_lightning.data.compact import CompactPool
 from pno_lightning.data.table import cells
 from pno_lightning.data.table.dates import (
     MONTH_AND_NUMBER,
@@ -16,7 +17,7 @@ from pno_lightning.data.table.dates import (
     from_serials,
     holds_dates,
 )
-from pno_lightning.data.table.extremes import FAR, isolated
+from pno_lightning.data.table.extremes import absurd, isolated
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.periods import DAY
 from pno_lightning.data.table.sheet import Sheet, some
@@ -147,16 +148,14 @@ class Encoding:
                 f"{sheet.name}: {len(sheet):,} rows of {sum(widths):,} encoded features are over "
                 f"{MAX_CELLS:,} numbers. Lower max_categories, or use fewer features."
             )
-        # The last row stays zero, for padding.
-        self.features = np.zeros((len(sheet) + 1, sum(widths)), np.float32)
-        blocks = np.split(self.features[:-1], np.cumsum(widths)[:-1], axis=1)
-        for rule, block in zip(self.rules, blocks, strict=True):
+        pool = CompactPool(len(sheet))  # its last row stays zero, for padding
+        for rule in filter(width, self.rules):
             if "categories" in rule:
-                self._mark_categories(rule, block)
+                pool.add_categories(self._categories(rule), width(rule))
             else:
-                columns = self._amounts(rule) if "median" in rule else self._calendar(rule)
-                for place, values in enumerate(columns):
-                    block[:, place] = values
+                for values in self._amounts(rule) if "median" in rule else self._calendar(rule):
+                    pool.add_numbers(values)
+        self.features = pool.finished()
 
     def _amounts(self, rule: Rule) -> Iterator[np.ndarray]:
         column, median = rule["column"], rule["median"]
@@ -165,11 +164,11 @@ class Encoding:
         if "range" in rule:
             low, high = rule["range"]
             reach = max(high - median, median - low)
-            absurd = np.abs(values - median) > FAR * (reach or np.inf)
-            if absurd.any():
-                self.absurd[column], values = absurd, np.where(absurd, np.nan, values)
+            far = absurd(values, median, reach or np.inf)
+            if far.any():
+                self.absurd[column], values = far, np.where(far, np.nan, values)
             span = f"training's range of {low:g} to {high:g}"
-            self._count(column, absurd, f"so far outside {span} that they were read as gaps")
+            self._count(column, far, f"so far outside {span} that they were read as gaps")
             self._count(
                 column, self.watched & ((values < low) | (values > high)), f"outside {span}"
             )
@@ -194,9 +193,8 @@ class Encoding:
         hour = moments.astype("datetime64[h]").astype(np.int64) % 24
         yield from (present & (hour == number) for number in range(rule.get("hours", 0)))
 
-    def _mark_categories(self, rule: Rule, block: np.ndarray) -> None:
-        if not rule["categories"]:
-            return
+    def _categories(self, rule: Rule) -> np.ndarray:
+        """Each row's place among the rule's, or -1."""
         column, categories = rule["column"], pa.array(rule["categories"])
         encoded = self.sheet.text(column).dictionary_encode()
         names, codes = _category_names(encoded.dictionary), encoded.indices.to_numpy()
@@ -206,12 +204,11 @@ class Encoding:
             pc.index_in(names, _category_names(categories)),
         )
         places = places.fill_null(-1).to_numpy()[codes]
-        rows = np.flatnonzero(places >= 0)
-        block[rows, places[rows]] = 1
         blank = cells.flags(pc.equal(names, ""))[codes]
         self._note_blanks(column, blank, "" not in rule["categories"], "have no effect")
         new = self.watched & (places < 0) & ~blank
         self._count(column, new, "of a category that is new or was rare, which has no effect")
+        return places
 
     def _note_blanks(self, column: str, blank: np.ndarray, unusual: bool, outcome: str) -> None:
         if blank.any():

@@ -29,6 +29,7 @@ UNSEEN = -1
 CHANCE = 1e-4  # that a new instance has the numbers of an old one
 NEAR = 0.3  # deviations between instances; unrelated ones are typically 0.95 apart
 CORRELATED = 0.6
+VARIED = 30  # different numbers
 
 Record = dict[str, Any]  # plain values, for a checkpoint
 
@@ -111,7 +112,25 @@ def met_by_hash(
         ]
         for split in (VAL, TRAIN):
             splits[np.isin(hashes, learned[SPLITS[split]]) & (splits != TRAIN)] = split
+    if (splits != UNSEEN).sum() < len(learned["train"]) + len(learned["val"]):
+        # The outcomes may have been edited. Training then shows in the features' medians.
+        order = np.flatnonzero(instances.kept)
+        training, validation, _ = np.split(order, np.cumsum([len(learned[s]) for s in SPLITS[:2]]))
+        if _has_medians(instances, training, learned["features"]):
+            splits[training], splits[validation] = TRAIN, VAL
     return splits
+
+
+def _has_medians(instances: Instances, chosen: np.ndarray, rules: list[dict[str, Any]]) -> bool:
+    """Whether those instances give the rules' medians, which is no chance for a varied feature."""
+    rows, varied = np.isin(instances.codes, chosen), False
+    for rule in rules:
+        if "median" in rule:
+            values = cells.try_numbers(instances.sheet, rule["column"]).values[rows]
+            if np.isnan(values).all() or np.nanmedian(values) != rule["median"]:
+                return False
+            varied |= len(np.unique(values)) > VARIED
+    return varied
 
 
 def _hashed_names(instances: Instances, column: str) -> list[list[str]]:

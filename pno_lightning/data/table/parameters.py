@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.extremes import FAR, isolated
+from pno_lightning.data.table.extremes import isolated
 from pno_lightning.data.table.layout import Layout
 from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.sheet import Sheet, first, some
@@ -173,7 +173,7 @@ def refuse_extremes(layout: Layout, column: str) -> None:
         raise sheet.fault(
             row,
             column,
-            f"{sheet.cell(row, column)!r} is over {FAR} times as far from the median as any other "
+            f"{sheet.cell(row, column)!r} is many times as far from the median as any other "
             f"number, like a slip or a code for a gap. Mend it{instances.remedy}. If it is real, "
             "give --data.extremes keep.",
         )

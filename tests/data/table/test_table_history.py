@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import table
+from helpers import ROOT, table
 
 import pno_lightning as pno
 
@@ -51,6 +51,7 @@ IN_TIME = {
     "year and month's name": {"y": MONTHS.year, "m": MONTHS.strftime("%B")},
     "month before year": {"month": MONTHS.month, "year": MONTHS.year},
     "day, month, year": {"Day": DAYS.day, "Month": DAYS.strftime("%b"), "Year": DAYS.year},
+    "unknown headers": {"Tag": DAYS.day, "Monat": DAYS.month, "Jahr": DAYS.year},
     "shop before date": {"shop": ["a", "b"] * 10, "date": DAYS[:10].repeat(2)},
 }
 
@@ -145,3 +146,13 @@ def test_a_file_with_nothing_new_says_so():
     frame = history(range(20))
     with pytest.raises(pno.InputError, match="trained or validated on all"):
         loaded(frame[frame.step < 9], loaded(frame).learned, "test").samples("test")
+
+
+def test_a_checkpoint_with_hashes_alone_knows_its_history_after_rounding():
+    folder = ROOT / "tests" / "released" / "format1"
+    history = pd.read_csv(folder / "orders.csv", dtype={"sku": str})
+    counts = [
+        len(pno.Table.load_from_checkpoint(folder / "orders.ckpt", path=each).samples("test"))
+        for each in (history, history.round({"profit": 0}))
+    ]
+    assert counts == [history.day.nunique() // 5] * 2

@@ -126,7 +126,7 @@ def test_times_in_another_zone_are_converted_or_refused():
         tomorrow(fitted(timed("2025-01-01", "Europe/Berlin", as_text), features=["when"]), in_utc)
 
 
-@pytest.mark.parametrize("code", [999999, -9999])
+@pytest.mark.parametrize("code", [999999, -999])
 def test_a_code_for_a_gap_is_resisted_or_named(code):
     def changed(column, value):
         frame = orders(40)
@@ -185,6 +185,8 @@ def test_units_never_mix_and_names_stay_names():
     frame.loc[4, "x"] = "900 m"
     with pytest.raises(pno.InputError, match=r"row 4, column 'x': '900 m'"):
         fitted(frame)
+    with pytest.raises(pno.InputError, match="'900' is not a finite number"):
+        fitted(frame.assign(x=frame.x.str.replace("km", "M").replace("900 m", "900")))
     for names in (["Market 12", "Junction 24", "Decatur 10"], ["3a", "4a", "3b"]):
         rule = fitted(orders().assign(region=np.array(names)[frame.kg % 3])).learned["features"][1]
         assert sorted(rule["categories"]) == sorted(map(str.lower, names))
