@@ -133,6 +133,76 @@ def rostering(m, rng, people, days):
     return works
 
 
+def multicommodity_flow(m, rng, nodes, goods):
+    ring = {(i, (i + step) % nodes) for i in range(nodes) for step in (1, -1)}
+    arcs = sorted(
+        ring | {(i, int(j)) for i in range(nodes) for j in rng.choice(nodes, 2) if i != j}
+    )
+    load = m.addVars(arcs, ub=4 * goods, obj=rng.uniform(2, 8, len(arcs)))
+    flow = m.addVars(range(goods), arcs)
+    m.addConstrs(flow.sum("*", *arc) == load[arc] for arc in arcs)
+    for good in range(goods):
+        supply = np.zeros(nodes)
+        supply[rng.choice(nodes, 2, replace=False)] = np.array([1, -1]) * rng.integers(4, 12)
+        for i in range(nodes):
+            m.addConstr(flow.sum(good, i, "*") - flow.sum(good, "*", i) == supply[i])
+    return load
+
+
+def reservoirs(m, rng, dams, hours):
+    price = np.tile(50 + 15 * np.sin(np.arange(hours) * np.pi / 12), dams)
+    released = m.addVars(dams, hours, ub=12, obj=-price * rng.uniform(0.6, 1.4, dams).repeat(hours))
+    spilt, stored = m.addVars(dams, hours), m.addVars(dams, hours, lb=10, ub=60)
+    for d, t in released:
+        inflow = rng.uniform(1, 4) + (released[d - 1, t] + spilt[d - 1, t] if d else 0)
+        before = stored[d, t - 1] if t else 30
+        m.addConstr(stored[d, t] == before + inflow - released[d, t] - spilt[d, t])
+    m.addConstrs(stored[d, hours - 1] >= 30 for d in range(dams))
+    return released
+
+
+def advertising(m, rng, campaigns, audiences):
+    shown = m.addVars(campaigns, audiences, obj=-rng.uniform(0.5, 3, campaigns * audiences))
+    m.addConstrs(shown.sum("*", a) <= rng.uniform(50, 150) for a in range(audiences))
+    for c in range(campaigns):
+        spent = gp.LinExpr(rng.uniform(0.5, 1.5, audiences), shown.select(c, "*"))
+        m.addConstr(spent <= rng.uniform(40, 100) * audiences / campaigns)
+    return shown
+
+
+def scheduling(m, rng, jobs, slots):
+    length, power = rng.integers(1, 5, jobs), rng.integers(1, 5, jobs)
+    price = 5 + 2 * np.sin(np.arange(slots) * np.pi / 12)
+    starts = [(j, t) for j in range(jobs) for t in range(slots - length[j] + 1)]
+    costs = [power[j] * price[t : t + length[j]].sum() for j, t in starts]
+    x = m.addVars(starts, vtype=GRB.BINARY, obj=costs)
+    m.addConstrs(x.sum(j, "*") == 1 for j in range(jobs))
+    for now in range(slots):
+        running = gp.quicksum(power[j] * x[j, t] for j, t in starts if t <= now < t + length[j])
+        m.addConstr(running <= max(5, round(1.8 * (length @ power) / slots)))
+    return x
+
+
+def assignment(m, rng, machines, tasks):
+    hours = rng.integers(5, 25, (machines, tasks))
+    x = m.addVars(machines, tasks, vtype=GRB.BINARY, obj=rng.uniform(10, 50, machines * tasks))
+    m.addConstrs(x.sum("*", t) == 1 for t in range(tasks))
+    for k, own in enumerate(hours):
+        m.addConstr(gp.LinExpr(own, x.select(k, "*")) <= int(0.9 * own.sum() / machines))
+    return x
+
+
+def purchasing(m, rng, products, suppliers):
+    pack = rng.choice([6, 10, 12, 24], (products, suppliers))
+    price = pack * rng.uniform(0.9, 1.1, pack.shape) * rng.uniform(1, 5, (products, 1))
+    packs = m.addVars(products, suppliers, vtype=GRB.INTEGER, ub=20, obj=price.ravel())
+    used = m.addVars(suppliers, vtype=GRB.BINARY, obj=40)
+    for p in range(products):
+        m.addConstr(gp.LinExpr(pack[p], packs.select(p, "*")) >= rng.integers(20, 90))
+    m.addConstrs(packs.sum("*", s) <= 4 * products * used[s] for s in range(suppliers))
+    return packs
+
+
 class Case(NamedTuple):
     build: object
     sizes: tuple
@@ -151,6 +221,12 @@ MODELS = {
     "covering": Case(covering, ((50, 100), (110, 200))),
     "network design": Case(network_design, ((12,), (30,))),
     "rostering": Case(rostering, ((5, 7), (12, 14))),
+    "multicommodity flow": Case(multicommodity_flow, ((10, 5), (24, 8)), held_out=True),
+    "reservoirs": Case(reservoirs, ((3, 24), (5, 96)), held_out=True),
+    "advertising": Case(advertising, ((8, 40), (20, 90)), held_out=True),
+    "scheduling": Case(scheduling, ((10, 24), (20, 48)), held_out=True),
+    "assignment": Case(assignment, ((5, 20), (10, 50)), held_out=True),
+    "purchasing": Case(purchasing, ((6, 3), (15, 5)), held_out=True),
 }
 
 

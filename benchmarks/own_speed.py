@@ -1,7 +1,7 @@
 """Time the default back end on users' own models: `python benchmarks/own_speed.py`.
 
-*Fresh* values are the usual costs times noise from 0.5 to 1.5, in batches of 32. *Training* is every
-solve of an SPO+ run, which the peer repeats in the same order. A slow model gets fewer samples.
+*Fresh* values are the usual costs times noise from 0.5 to 1.5, in batches of 32. *Training* is
+every solve of an SPO+ run, which the peer repeats in order. A slow model gets fewer samples.
 """
 
 import argparse
@@ -47,7 +47,7 @@ def training_batches(oracle, usual, samples, rng):
 
 
 def race(contenders, batches, rounds, samples=None):
-    """Each one's seconds a sample, in its best round. They take turns, as a machine's pace drifts."""
+    """Each one's seconds a sample, in its best round. They take turns, as the pace drifts."""
     times = np.zeros((rounds, len(contenders)))
     for turn, place in np.ndindex(times.shape):
         start = time.perf_counter()

@@ -127,6 +127,16 @@ def test_a_huge_penalty_is_right_or_left(integer, penalty):
     )
 
 
+@pytest.mark.parametrize("integer", [False, True])
+@pytest.mark.parametrize("penalty", [1e6, 1e12, 1e15])
+def test_a_penalty_that_must_be_paid_drowns_nothing(integer, penalty):
+    f = build([[4, 3, 3, 0], [0, 0, 0, -2]], [6, -1], integer=[integer] * 3 + [True])
+    point = solve([0.5, 0.3, 0.3, -penalty], f)[0]
+    assert np.isnan(point).all() or point[:3] @ [0.5, 0.3, 0.3] == pytest.approx(
+        0.6 if integer else 0.7
+    )
+
+
 def test_duals_are_the_slopes_of_the_optimum():
     rng = np.random.default_rng(0)
     matrix, rhs, gains = rng.random((4, 7)) * 100, rng.uniform(50, 99, 4), rng.random((5, 7)) / 1e3

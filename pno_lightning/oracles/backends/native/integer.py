@@ -15,7 +15,14 @@ from pno_lightning.oracles.backends.native import certificates
 from pno_lightning.oracles.backends.native.cuts import add_cuts, drop_slack_cuts
 from pno_lightning.oracles.backends.native.linear import PAUSE, Layout, optimize, read_point
 from pno_lightning.oracles.backends.native.memory import Floats, at, copy, fill, ints_at
-from pno_lightning.oracles.backends.native.model import Batch, Model, load, model_in, store
+from pno_lightning.oracles.backends.native.model import (
+    Batch,
+    Model,
+    load,
+    model_in,
+    store,
+    usual_size,
+)
 from pno_lightning.oracles.backends.native.nodes import (
     RESTORE,
     SAVE,
@@ -71,7 +78,8 @@ def solve_integer(
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
         m.warm[0], m.value_unit[0] = 0, min(m.value_unit[0], 1.0)
-        status = optimize(m, t, moved, effort.patience)
+        _magnify_costs(m)
+        status = optimize(m, t, moved, np.True_, effort.patience)
         if status == OPTIMAL:
             status = _from_root(m, t, at(stack, 0), len(stack), effort, budget)
         m.warm[0], batch.status[sample] = 0, status
@@ -80,6 +88,17 @@ def solve_integer(
         if work > PAUSE:
             return sample + 1
     return len(batch.points)
+
+
+@inner_kernel
+def _magnify_costs(m: Model) -> None:
+    """Suit the tolerances to the smaller costs: the larger may be penalties that go unpaid."""
+    for j in range(m.columns):
+        m.spare[j] = m.cost[j] if abs(m.cost[j]) <= 1 else 0.0
+    unit = max(usual_size(m.spare, m.columns, 1.0), 2.0**-10)
+    m.cost_unit[0] *= unit
+    for j in range(m.columns):
+        m.cost[j] /= unit
 
 
 @inner_kernel
@@ -119,7 +138,8 @@ def _from_root(m: Model, t: Tableau, own: Floats, room: int, effort: Effort, bud
     terms, each = certificates.cost_in_use(m, m.cost)
     sound = abs(dot(m.cost, m.x, m.columns) - own[BEST]) <= DRIFT * (terms + 1e-3 * each)
     for j in range(m.columns):
-        sound &= abs(m.cost[j]) <= COST_RANGE * each
+        sound &= abs(m.cost[j]) <= COST_RANGE * min(each, 1.0)
+    sound &= each >= 1e-3 or terms == 0  # or the tolerances were too coarse for it
     return OPTIMAL if sound and certificates.is_feasible(m) else DOUBTFUL
 
 
@@ -220,7 +240,7 @@ def _keep(m: Model, t: Tableau, own: Floats) -> None:
         own[8 + j] = np.rint(m.x[j]) if m.integer[j] else m.x[j]
         terms += abs(m.cost[j] * own[8 + j])
     own[BEST] = t.objective[0]
-    own[CUTOFF] = own[BEST] - max(GAP * terms, 0.999 * own[STEP] - DRIFT * terms)
+    own[CUTOFF] = own[BEST] - max(min(GAP * terms, 1e-8), 0.999 * own[STEP] - DRIFT * terms)
 
 
 @inner_kernel

@@ -36,6 +36,8 @@ from pno_lightning.oracles.backends.native.vertex import MARGIN, TIGHT, polish
 TOLERANCE = 1e-10  # in units of the usual bound
 FAR = 1e6  # in the same units: a bound that would swamp the other values
 TIE = 1e-10  # a scaled reduced cost below this is none
+# Ways to start: primal from the last basis; dual from it, with bounds flipped; or from the slacks.
+PRIMAL, FLIPPED, COLD = range(3)
 PAUSE = 10**8  # the work after which a kernel returns, so that Python sees Ctrl-C
 
 # Rows, columns, the model's span, and the tableau's offset, stride and span.
@@ -51,7 +53,8 @@ def solve_linear(
     t, work = tableau_in(at(memory, layout[3]), layout[4], layout[5]), 0
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
-        if len(batch.basis):  # a degenerate vertex has several bases, and several duals
+        (start, steady), before = _choose_start(m), work
+        if start == COLD or len(batch.basis):  # a degenerate vertex has several bases and duals
             m.warm[0] = 0
         # Warm, then with that basis factorised afresh; then both again from the slack basis.
         for attempt in range(0 if m.warm[0] else 2, 4):
@@ -59,7 +62,7 @@ def solve_linear(
                 m.warm[0] = 0
             elif attempt % 2 and m.warm[0]:
                 _factorize(m, t)
-            status, clear = optimize(m, t, moved or attempt > 0, budget), True
+            status, clear = optimize(m, t, moved or attempt > 0, start == FLIPPED, budget), True
             if status == OPTIMAL:
                 clear = _break_ties(m, t, budget)
                 read_point(m, t)
@@ -67,8 +70,9 @@ def solve_linear(
                 if not (certificates.is_feasible(m) and certificates.is_optimal(m, m.cost, m.cost)):
                     status = DOUBTFUL
             work += t.work[0] + m.span
-            if (clear and status < DOUBTFUL) or (status == OVER_BUDGET and attempt == 2):
+            if (clear and status < DOUBTFUL) or (attempt == 2 and status != DOUBTFUL):
                 break
+        m.usual_work[start] += (work - before - m.usual_work[start]) * (0.2 if steady else 1.0)
         m.warm[0] &= status < DOUBTFUL
         batch.status[sample] = status
         store(m, batch, sample)
@@ -80,7 +84,20 @@ def solve_linear(
 
 
 @inner_kernel
-def optimize(m: Model, t: Tableau, moved: bool, budget: int) -> int:
+def _choose_start(m: Model) -> tuple[int, bool]:
+    """The way that took least work lately, and whether it is that: the others get rarer tries."""
+    m.solved[0] += 1
+    best = 0
+    for start in range(3):
+        if m.solved[0] - start in (4, 16, 64) or m.solved[0] % 512 == 256 + start:
+            return start, False
+        if 0 < m.usual_work[start] < m.usual_work[best]:
+            best = start
+    return best, True
+
+
+@inner_kernel
+def optimize(m: Model, t: Tableau, moved: bool, flipping: bool, budget: int) -> int:
     """Bring the tableau to the loaded sample's optimum, or prove that there is none."""
     t.work[0], t.objective[0] = 0, 0.0
     cold = not m.warm[0]
@@ -94,7 +111,7 @@ def optimize(m: Model, t: Tableau, moved: bool, budget: int) -> int:
         _take_bounds(m, t)
     fill(t.weight, 1.0, t.span)
     price(t, m.cost)
-    if cold or violated_row(t) >= 0:
+    if cold or flipping or violated_row(t) >= 0:
         _make_dual_feasible(m, t)
         status = dual(t, math.inf, budget)
         if status != OPTIMAL:
@@ -129,6 +146,7 @@ def _read_duals(m: Model, t: Tableau, row: Floats, sign: float) -> None:
 def _start_from_slacks(m: Model, t: Tableau) -> None:
     t.height[0], t.width[0], m.warm[0] = m.rows, m.columns, 1
     fill(t.reduced, 0.0, (m.rows + 1) * t.stride)
+    t.work[0] += m.rows * t.stride // 4
     for e in range(m.start[m.columns]):
         t.entries[m.row_of[e] * t.stride + m.column_of[e]] += m.entry[e]
     for j in range(m.columns):

@@ -52,6 +52,8 @@ class Model(NamedTuple):
     warm: Ints  # whether the tableau belongs to this matrix
     cost_unit: Floats  # what the gains were divided by
     value_unit: Floats  # the usual size of a bound
+    solved: Ints  # how many samples so far
+    usual_work: Floats  # three numbers: lately, for each way to start
     # By variable: the columns, then the rows' activities.
     scale: Floats
     lower: Floats
@@ -101,6 +103,8 @@ def model_in(memory: Floats, pattern: Ints, rows: int, columns: int, span: int) 
         ints_at(memory, 0),
         at(memory, 1),
         at(memory, 2),
+        ints_at(memory, 3),
+        at(memory, 4),
         at(memory, span),
         at(memory, 2 * span),
         at(memory, 3 * span),

@@ -62,7 +62,7 @@ def solve_quadratic(
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
         m.warm[0] = 0
-        status = optimize(m, t, moved, budget)
+        status = optimize(m, t, moved, np.True_, budget)
         if status in (OPTIMAL, UNBOUNDED):  # a feasible vertex, either way
             _scale_objective(m, at(quadratic, 0), curvature)
             read_point(m, t)

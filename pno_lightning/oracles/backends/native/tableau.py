@@ -170,3 +170,4 @@ def evaluate(t: Tableau) -> None:
     """Work out the basic values afresh."""
     for row in range(t.height[0]):
         t.value[t.first_row + row] = dot(at(t.entries, row * t.stride), t.value, t.width[0])
+    t.work[0] += t.height[0] * (10 + t.width[0] // 4)
