@@ -19,7 +19,6 @@ from pno_lightning.oracles import threads
 from pno_lightning.oracles.backends import choices, native
 from pno_lightning.oracles.backends.native import workspace
 from pno_lightning.oracles.engine import Engine
-from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems.knapsack.search import relaxation_prices
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -142,7 +141,7 @@ def test_duals_are_the_slopes_of_the_optimum():
     matrix, rhs, gains = rng.random((4, 7)) * 100, rng.uniform(50, 99, 4), rng.random((5, 7)) / 1e3
     equal = [True, False, False, False]
     problem = Given(build(matrix, rhs, equal=equal, integer=False))
-    constraints = Constraints.of(problem, torch.Size([5, 7]), None, {})
+    constraints = pno.Oracle(problem).reader.read({"values": gains}).constraints
     points, duals, basis = Engine(problem, "auto", None).solve_with_duals(gains, constraints)
     for row in range(4):
         moved = solve(gains, build(matrix, rhs + 1e-4 * np.eye(4)[row], equal=equal, integer=False))
@@ -197,9 +196,8 @@ def test_past_its_budget_a_sample_goes_on_or_raises(monkeypatch):
     for name in ("ALONE", "BESIDE_A_SOLVER"):
         monkeypatch.setattr(native, name, native.ALONE.within(1e-6))
     assert torch.equal(pno.Oracle(problem).solve(values), expected)
-    constraints = Constraints.of(problem, torch.Size([3, 12]), None, {})
     with pytest.raises(pno.SolverError, match=r"sample 1 .*limit"):
-        Engine(problem, "native", None).solve(values, None, constraints)
+        pno.Oracle(problem, "native").solve(values)
 
 
 def test_a_small_model_needs_no_solver(monkeypatch):
@@ -211,10 +209,8 @@ def test_a_small_model_needs_no_solver(monkeypatch):
 
 
 def test_a_time_limit_ends_a_hard_search():
-    problem = market_split()
-    constraints = Constraints.of(problem, torch.Size([1, 40]), None, {})
     with pytest.raises(pno.SolverError, match="time limit"):
-        Engine(problem, "native", 0.01).solve(np.ones((1, 40)), None, constraints)
+        pno.Oracle(market_split(), "native", time_limit=0.01).solve(np.ones((1, 40)))
 
 
 def test_ctrl_c_ends_every_thread(monkeypatch):
