@@ -12,6 +12,7 @@ import pno_lightning as pno
 
 DIGITS = partial(pno.MNISTKnapsack, source="digits", noise=50, max_samples=81)
 GRID = partial(pno.SyntheticShortestPath, train_samples=49, val_samples=1, test_samples=21)
+FEATURES = torch.randn(29, 4, generator=torch.Generator().manual_seed(0))
 SMALL_CNN = {"channels": [3], "hidden": [8]}
 
 # Each is a method and its data, where the last step has one sample for two processes.
@@ -31,6 +32,14 @@ DETERMINISTIC = {
     "forest": (
         partial(pno.Regressor, "forest", {"n_estimators": 3}),
         partial(Synthetic, "cover", 9),
+    ),
+    "Boosted": (
+        partial(pno.Boosted, "fenchel_young", rounds=3),
+        partial(Synthetic, "values", 9),
+    ),
+    "arrays": (
+        partial(pno.SPOPlus, optimizer=partial(torch.optim.SGD, momentum=0.5)),
+        partial(pno.Arrays, FEATURES, FEATURES.flip(1).exp(), problem=pno.Knapsack([1] * 4, 2)),
     ),
     "Hedged": (pno.Hedged, partial(Synthetic, "weights", 9)),
     "B&L": (pno.BranchAndLearn, partial(Synthetic, "cover", 9)),

@@ -33,7 +33,8 @@ class Boosted(DirectMethod):
     This is gradient boosting (Friedman, "Greedy Function Approximation", 2001) with the library's
     losses as its objective. Choose it for tables, where trees often beat a network. It keeps the
     number of rounds with the least validation regret, and takes a single epoch. Tune
-    `learning_rate`, and `num_leaves` or `min_data_in_leaf` among the `options`.
+    `learning_rate`, and `num_leaves` or `min_data_in_leaf` among the `options`. With little
+    data, try `{"extra_trees": True, "num_leaves": 7}`.
 
     Args:
         loss: `ml` for squared error, or the decision loss of the method of that name. `ml` and

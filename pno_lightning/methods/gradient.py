@@ -11,7 +11,7 @@ from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLR
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
-from pno_lightning.data.base import widest_float
+from pno_lightning.data.batches import widest_float
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
     InputError,
@@ -36,7 +36,7 @@ from pno_lightning.predictors.heads import (
 )
 from pno_lightning.predictors.normalization import SharedBatchNorm
 from pno_lightning.runtime import optimizers
-from pno_lightning.runtime.scores import Columns
+from pno_lightning.runtime.scores import Columns, badness
 from pno_lightning.spec import describe
 
 
@@ -268,8 +268,7 @@ class GradientMethod(Method):
         if self.trainer.state.fn == "fit" and not self.trainer.sanity_checking:
             for scheduler in self._schedulers():
                 if isinstance(scheduler, ReduceLROnPlateau) and self._scheduler is not None:
-                    watched = "regret" if self.task.has_truth else "decision_error"
-                    scheduler.step(self.scores["val"][watched])
+                    scheduler.step(badness(self.scores["val"])[1])
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
         if not isinstance(scheduler, ReduceLROnPlateau) or self._scheduler is None:

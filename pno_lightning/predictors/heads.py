@@ -77,7 +77,8 @@ class SigmoidHead(Head):
         if self.likeliest:
             return (logits > 0).to(logits.dtype)
         # In single precision all logits above 17 would tie at 1.
-        return logits.sigmoid() if self.training or logits.is_mps else logits.double().sigmoid()
+        is_exact = not self.training and logits.device.type in ("cpu", "cuda")
+        return logits.double().sigmoid() if is_exact else logits.sigmoid()
 
     def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         if ((labels < 0) | (labels > 1)).any():

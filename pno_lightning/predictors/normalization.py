@@ -12,7 +12,7 @@ class SharedBatchNorm(nn.BatchNorm2d):
     def forward(self, images: Tensor) -> Tensor:
         if self.share is None or not self.training:
             return super().forward(images)
-        exact = images.float() if images.is_mps else images.double()
+        exact = images.double() if images.device.type in ("cpu", "cuda") else images.float()
         count = exact.new_full([self.num_features], exact.numel() / self.num_features)
         own = torch.stack([count, exact.sum(dim=(0, 2, 3)), exact.square().sum(dim=(0, 2, 3))])
         count, total, squares = _Sum.apply(own * self.share)

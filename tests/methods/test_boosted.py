@@ -52,7 +52,9 @@ def test_it_predicts_several_constraints_and_rebuilds(loss):
 def test_features_of_the_sample_on_any_number_of_threads():
     data = pno.Arrays(X[..., 0], VALUES - X[..., 1], problem=PROBLEM)
     one, two = (
-        pno.fit(pno.Boosted(rounds=15, options={"extra_trees": True}, threads=count), data)
+        pno.fit(
+            pno.Boosted(rounds=15, options={"extra_trees": True, "seed": 1}, threads=count), data
+        )
         for count in (1, 2)
     )
     assert torch.equal(one(X[..., 0]), two(X[..., 0]))
