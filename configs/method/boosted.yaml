@@ -1,4 +1,4 @@
 model:
   class_path: Boosted
   init_args:
-    loss: spo_plus  # or ml, or any other decision loss
+    loss: spo_plus  # or mse, or any other decision loss

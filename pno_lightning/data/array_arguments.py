@@ -57,8 +57,9 @@ def known_rows(problem: Problem, name: str, values: Any, count: int) -> Tensor:
     if declared is not None and declared.choices is not None:  # such as the names of vertices
         values = checked_values(name, declared, values)
     numbers = torch.atleast_1d(as_numbers(name, values))
-    if declared is not None and numbers.shape == declared.shape and len(numbers) != count:
-        numbers = numbers[None]
+    if declared is not None and len(numbers) not in (1, count):  # it may be one sample's, for all
+        is_list = declared.shape is None and declared.per_item and numbers.dim() == 1
+        numbers = numbers[None] if is_list or numbers.shape == declared.shape else numbers
     if len(numbers) not in (1, count):
         raise InputError(
             f"the known {name} has shape {list(numbers.shape)}, but needs a row for each of the "

@@ -47,6 +47,7 @@ class Arrays(ProblemData):
         val_share: Without `splits`, the share of the rows for choosing the epoch.
         test_share: Without `splits`, the share for testing.
         scaling: Whether our own predictors standardise `each` feature, all `together`, or `none`.
+        classes: The values that a target can take, ascending, for a classifier to predict.
 
     Example:
         >>> import pno_lightning as pno
@@ -70,6 +71,7 @@ class Arrays(ProblemData):
         val_share: float = 0.2,
         test_share: float = 0.2,
         scaling: Scaling = "each",
+        classes: list[float] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -84,6 +86,7 @@ class Arrays(ProblemData):
         given |= {"known": known, "splits": splits}
         self.remember(**{name: stored(value) for name, value in given.items()})
         self.problem, self.features_of, self.scaling = problem, features_of, scaling
+        self.classes = classes
         self.val_share, self.test_share = val_share, test_share
         self._features = Rows(features)
         count = len(self._features)
@@ -200,6 +203,7 @@ class Arrays(ProblemData):
             self.problem,
             (shape or [1]) if shared else shape[axes:],
             pairing="shared" if shared else "none",
+            classes=self.classes,
             scaling=self.scaling,
             predicts=self._predicted,
             widths=widths if shared or len(widths) > 1 else None,
@@ -250,6 +254,13 @@ class Arrays(ProblemData):
             split_of[rows] = SPLITS.index(split)
         members = {split: np.flatnonzero(split_of == at) for at, split in enumerate(SPLITS)}
         return {split: torch.from_numpy(rows) for split, rows in members.items() if len(rows)}
+
+    def samples(self, split: str, epoch: int = 0) -> Samples:
+        self.setup()
+        is_split_by_us = self._chosen is None and not self._for_training
+        if split == "test" and is_split_by_us and not self.splits.keys() - {"train", "val"}:
+            raise InputError("no row is left to test on: the model has seen all of these.")
+        return super().samples(split, epoch)
 
     def sample_name(self, split: str, sample: int) -> str:
         return f"row {int(self._members[split][sample])} of the arrays (counting from 0)"

@@ -115,7 +115,7 @@ def listwise_ranking(predicted: Tensor, c: Context, temperature: float = 3.0) ->
 
 
 LossName = Literal[
-    "ml",
+    "mse",
     "score_function",
     "spo_plus",
     "qptl",

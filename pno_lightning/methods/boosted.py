@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pno_lightning import losses
 from pno_lightning.data.samples import SOLVE_AT_ONCE, Samples, naming_samples
 from pno_lightning.errors import (
     renumbering,
@@ -37,8 +38,8 @@ class Boosted(DirectMethod):
     data, try `{"extra_trees": True, "num_leaves": 7}`.
 
     Args:
-        loss: `ml` for squared error, or the decision loss of the method of that name. `ml` and
-            `score_function` can predict constraints too.
+        loss: `mse` for squared error, or a decision loss, by name or as its function, such as
+            `pno.qptl`. `mse` and `score_function` can predict constraints too.
         loss_options: That method's own settings, such as `sigma` for `fenchel_young`.
         rounds: The most rounds, each of which adds a tree.
         learning_rate: How far a round moves the predictions, in deviations of the true values.
@@ -71,6 +72,10 @@ class Boosted(DirectMethod):
         require_not_negative(pretrain_rounds=pretrain_rounds)
         if options:
             boosting.refuse_unknown(options)
+        if getattr(losses, getattr(loss, "__name__", ""), None) is loss:
+            loss = loss.__name__  # type: ignore[attr-defined]
+            self.remember(loss=loss)
+        require_choice("loss", loss, get_args(LossName))
         self.loss, self.loss_options, self.options = loss, loss_options, options
         self.rounds, self.learning_rate, self.patience = rounds, learning_rate, patience
         self.pretrain_rounds = pretrain_rounds
@@ -79,7 +84,7 @@ class Boosted(DirectMethod):
 
     @property
     def predicts_constraints(self) -> bool:  # type: ignore[override]
-        return self.loss in ("ml", "score_function")
+        return self.loss in ("mse", "score_function")
 
     def _decision_loss(self) -> Loss | None:
         settings = self.loss_options or {}
@@ -87,9 +92,9 @@ class Boosted(DirectMethod):
             return loss_named(self.loss, settings)
         for name in settings:
             require_choice(
-                f"setting of {self.loss}", name, SCORE_FUNCTION if self.loss != "ml" else []
+                f"setting of {self.loss}", name, SCORE_FUNCTION if self.loss != "mse" else []
             )
-        return None if self.loss == "ml" else partial(self._regret, **SCORE_FUNCTION | settings)
+        return None if self.loss == "mse" else partial(self._regret, **SCORE_FUNCTION | settings)
 
     def _regret(self, predicted: Tensor, context: Context, noise: float, pairs: int) -> Tensor:
         require_positive(noise=noise)
@@ -183,7 +188,7 @@ class Boosted(DirectMethod):
 
     def _context(self) -> Context:
         """What the losses take of all the training samples, whose own fields are still to cut."""
-        if self.loss == "ml":
+        if self.loss == "mse":
             return Context(torch.empty(0), None, {}, self.oracle)
         samples = self.data.solved("train")
         true, deviation = (

@@ -160,13 +160,17 @@ class GradientMethod(Method):
             own = outputs.chunk(len(parts), dim=2)  # each parameter has outputs of its own
             outputs = torch.cat([o[:, items] for o, items in zip(own, parts, strict=True)], dim=1)
         if outputs.shape[2:] != (self.head.outputs,):
-            labels = "labels" if self.task.layout.has_items else sum(self.task.sizes())
-            hint = " If features belong to whole samples, give Arrays features_of='sample'."
-            raise InputError(
-                f"the predictor returned shape {list(outputs.shape)}; expected [B, {labels}, "
-                f"{self.head.outputs}].{hint * (self.task.fold_items and labels == 'labels')}"
-            )
+            raise InputError(self._wrong_shape(outputs))
         return outputs if outputs.dtype == torch.float64 else outputs.float()
+
+    def _wrong_shape(self, outputs: Tensor) -> str:
+        shape, each = list(outputs.shape), self.head.outputs
+        if not self.task.layout.has_items:
+            found, needed = outputs[0].numel(), sum(self.task.sizes()) * each
+            return f"the predictor returned {found} numbers a sample; expected {needed}."
+        hint = " If features belong to whole samples, give Arrays features_of='sample'."
+        hint *= self.task.fold_items
+        return f"the predictor returned shape {shape}; expected [B, labels, {each}].{hint}"
 
     def prediction_loss(self, batch: Batch) -> Tensor:
         """The head's supervised loss, as a mean over each sample's real labels."""

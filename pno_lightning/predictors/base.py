@@ -2,7 +2,8 @@
 
 import copy
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Self
 
 import torch
@@ -133,11 +134,31 @@ class Wrapped(Predictor):
         return not stock or super().takes_integers()
 
     def predict(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        weights = next(
+            (each for each in self.module.parameters() if each.is_floating_point()), None
+        )
+        if weights is not None and features.is_floating_point():
+            features = features.to(weights.dtype)
         if self.task.fold_items and (self._labels or features.dim() > 3):
-            outputs = self._call(features.flatten(0, 1), each_step=False)
+            inputs = features.flatten(0, 1)
+            with self._running_statistics() if len(inputs) == 1 else nullcontext():
+                outputs = self._call(inputs, each_step=False)
             return outputs.reshape(*features.shape[:2], -1)
         outputs = self._call(features, each_step=True)
         return outputs[..., None] if outputs.dim() == 2 else outputs
+
+    @contextmanager
+    def _running_statistics(self) -> Iterator[None]:
+        """An epoch's last batch may be a single sample, which has no statistics of its own."""
+        kinds = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
+        norms = [each for each in self.modules() if isinstance(each, kinds) and each.training]
+        for layer in norms:
+            layer.eval()
+        try:
+            yield
+        finally:
+            for layer in norms:
+                layer.train()
 
     def _call(self, inputs: Tensor, each_step: bool) -> Tensor:
         """The module's outputs. A bare recurrent layer gives those of each step, or of the last."""

@@ -42,7 +42,8 @@ class Recipe(Configurable):
             return maker
         if not callable(maker):
             raise InputError(
-                f"expected a {base.__name__} class, or a function that makes one, not {maker!r}."
+                f"expected the {base.__name__} class itself, or a function that "
+                f"makes one, but got a {type(maker).__name__} object."
             )
         named, settings = maker, {}
         if isinstance(maker, functools.partial):

@@ -64,6 +64,8 @@ def convolution():
         ((9, 4), lambda: nn.GRU(4, 6), {}),
         ((2, 5, 5), lambda: nn.Sequential(convolution(), nn.Linear(3, 6)), {}),
         ((6, 2, 5, 5), lambda: nn.Sequential(convolution(), nn.Linear(3, 1)), {}),
+        ((4,), lambda: nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6)), {"batch_size": 11}),
+        ((4,), lambda: nn.Linear(4, 6).double(), {}),
         ((), lambda: nn.Linear(1, 6), {}),
         ((6,), lambda: pno.MLP([3]), {"features_of": "item"}),
     ],
@@ -151,6 +153,13 @@ def test_a_row_that_was_trained_on_is_never_tested():
         assert pno.evaluate(method, pno.Arrays(*edited, problem=PROBLEM))["samples"] == tested
     with pytest.raises(pno.InputError, match=r"row 0 is in the test split.*train split"):
         pno.evaluate(method, pno.Arrays(x, values, problem=PROBLEM, splits={"test": range(10)}))
+
+
+def test_arrays_that_were_all_seen_say_so():
+    x, values = arrays()
+    method = pno.fit(pno.Regressor(), pno.Arrays(x, values, problem=PROBLEM))
+    with pytest.raises(pno.InputError, match="has seen all of these"):
+        pno.evaluate(method, pno.Arrays(x[:9], values[:9], problem=PROBLEM))
 
 
 def test_a_resumed_run_trains_on_new_rows_and_keeps_the_old_ones_in_their_splits():

@@ -16,7 +16,7 @@ PROBLEM = pno.Knapsack([2, 3, 1, 4, 2], 6)
 
 def test_on_squared_error_it_is_lightgbm():
     data = pno.Arrays(X, VALUES, problem=PROBLEM, splits={"train": slice(None)})
-    method = pno.fit(pno.Boosted("ml", rounds=12, options={"num_leaves": 5}), data)
+    method = pno.fit(pno.Boosted("mse", rounds=12, options={"num_leaves": 5}), data)
     own = lightgbm.LGBMRegressor(n_estimators=12, learning_rate=0.05, num_leaves=5, verbosity=-1)
     expected = own.fit(X.reshape(-1, 2), VALUES.ravel()).booster_.predict(X.reshape(-1, 2))
     np.testing.assert_allclose(method(X).ravel(), expected, atol=1e-5)
@@ -32,14 +32,14 @@ def test_it_keeps_the_round_with_the_least_validation_regret():
     assert regret(6, {"train": slice(100), "val": slice(100, None)}) == min(each) < each[-1]
 
 
-@pytest.mark.parametrize("loss", [*LOSSES, "score_function"])
+@pytest.mark.parametrize("loss", [*LOSSES, "score_function", pno.qptl])
 def test_each_loss_learns_with_varying_sizes_and_constraints(loss):
     method, data = pno.Boosted(loss, rounds=10, learning_rate=0.2), Tensors()
     regret = pno.evaluate(pno.fit(method, data), data)["regret"]
     assert regret < 0.3 * random_scores(data, "test", method.oracle)["regret"]
 
 
-@pytest.mark.parametrize("loss", ["ml", "score_function"])
+@pytest.mark.parametrize("loss", ["mse", "score_function"])
 def test_it_predicts_several_constraints_and_rebuilds(loss):
     method, data = pno.Boosted(loss, rounds=15, learning_rate=0.2), Synthetic("cover", 60)
     trainer(enable_checkpointing=True).fit(method, data)
