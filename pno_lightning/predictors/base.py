@@ -182,6 +182,11 @@ def own_predictor(network: object) -> Predictor:
         return network.trained_copy() if network.is_built else network
     if not isinstance(network, nn.Module):
         raise InputError(f"predictor must be a Predictor, such as MLP(), not {network!r}.")
+    if any(isinstance(layer, Predictor) and not layer.is_built for layer in network.modules()):
+        raise InputError(
+            "a Predictor has no layers until it meets the data, so give it as it is. To compile "
+            "it, use torch.compile(method)."
+        )
     return Wrapped(network)
 
 

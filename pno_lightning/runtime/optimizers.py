@@ -85,8 +85,11 @@ def follow(optimizer: Optimizer, schedulers: list[Any], wanted: dict[str, Any]) 
     changed = {key: value for key, value in wanted.items() if applied.get(key) != value}
     if rate := changed.pop("lr", None):
         # In proportion, so that a schedule keeps its place and the groups their ratios.
+        keys = {"lr", "initial_lr", "max_lr", "min_lr"}
+        if groups[0]["lr"] == rate and all(each.last_epoch <= 0 for each in schedulers):
+            keys.remove("lr")  # Lightning's LearningRateFinder has set it already
         for group in groups:
-            for key in group.keys() & {"lr", "initial_lr", "max_lr", "min_lr"}:
+            for key in group.keys() & keys:
                 group[key] = group[key] / applied["lr"] * rate
         for scheduler in schedulers:
             if hasattr(scheduler, "base_lrs"):

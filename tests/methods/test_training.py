@@ -174,6 +174,7 @@ def test_one_new_predictor_serves_two_methods_and_a_trained_one_must_fit():
         (lambda: pno.SPOPlus(predictor=pno.MLP([10**5, 10**5])), "weights, over the limit"),
         (lambda: pno.MIMODeepSets(hidden=[10**9]), "weights, over the limit"),
         (lambda: pno.SPOPlus(optimizer=partial(optim.SGD, lr=0.1), learning_rate=0.2), "only one"),
+        (lambda: pno.SPOPlus(predictor=nn.Sequential(pno.MLP())), r"torch.compile\(method\)"),
         (lambda: pno.SPOPlus(optimizer="SGD"), "the Optimizer class itself"),
     ],
 )
