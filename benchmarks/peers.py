@@ -7,17 +7,18 @@ import numpy as np
 import pyepo
 import torch
 from pyepo.model.grb import optGrbModel
-from scipy import sparse
 
+import pno_lightning as pno
 from pno_lightning.oracles.backends.gurobi import PLAIN_SEARCH, settings_for
 
 SIGMA, DRAWS, STEP, GAMMA = 0.5, 10, 10.0, 0.05
 
 
 def system_of(problem):
-    f = problem.formulation(problem.size, problem.resolve(1, problem.size, {}))
-    matrix = sparse.csr_array((f.coefficients[0], f.columns, f.row_start))
-    return matrix, f.rhs[0], f.equal, not f.integer_vertices[0], problem.sign
+    given = pno.Oracle(problem).reader.read({problem.objective: np.zeros((1, problem.size))})
+    f = given.constraints.formulation
+    matrix = f.matrix()
+    return matrix, f.rhs[0], f.equal, not f.integer_vertices[0], problem.objective_function.sign
 
 
 class PyEPOModel(optGrbModel):

@@ -52,5 +52,5 @@ class _Regularized(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        on_face = project_backward(ctx.points, to_numpy(upstream), ctx.formulation)
+        on_face = project_backward(ctx.points, to_numpy(upstream), ctx.formulation, ctx.gamma)
         return like(on_face / (2 * ctx.gamma), upstream), None, None, None

@@ -1,5 +1,7 @@
 """QPTL's layer against Clarabel, finite differences and its optimality condition."""
 
+import tracemalloc
+
 import clarabel
 import numpy as np
 import pytest
@@ -116,3 +118,57 @@ def test_huge_common_offset_keeps_the_small_differences(backend):
     oracle = pno.Oracle(pno.Knapsack([1, 1, 1], 1), backend)
     x = oracle.solve_regularized([[1e12 + 2, 1e12 + 1, 0]], 1)
     assert x[0].tolist() == pytest.approx([0.75, 0.25, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(140, 300), (260, 60)])
+@pytest.mark.parametrize("gamma", [0.5, 1e-3])
+def test_many_sparse_rows_match_clarabel_and_finite_differences(shape, gamma):
+    rng = np.random.default_rng(2)
+    matrix = rng.normal(0.5, 1, shape) * (rng.random(shape) < 0.05)
+    matrix[2] = matrix[0] + matrix[1]
+    rhs = matrix @ rng.random(shape[1]) + 0.3 * (np.arange(shape[0]) >= 5)
+    spare = np.vstack([matrix, np.ones(shape[1])]), np.append(rhs, 1e30)
+    oracle = pno.Oracle(Linear(*spare, equal=np.arange(shape[0] + 1) < 5), "highs")
+    values = tensor(rng.normal(size=(1, shape[1])), requires_grad=True)
+    expected = reference(values.detach().numpy()[0], gamma, matrix, rhs, equalities=5)
+    found = oracle.solve_regularized(values, gamma).detach()
+    np.testing.assert_allclose(found[0], expected, atol=1e-6)
+    assert torch.autograd.gradcheck(oracle.solve_regularized, (values, gamma), fast_mode=True)
+
+
+def test_an_infeasible_sample_among_many_rows_is_named(solver):
+    oracle = pno.Oracle(Linear(np.eye(150) - np.eye(150, k=1), np.zeros(150)), solver)
+    with pytest.raises(pno.InfeasibleError, match="sample 1 "):
+        oracle.solve_regularized(torch.rand(2, 150), 0.1, rhs=np.outer([0.1, -0.1], np.ones(150)))
+
+
+def test_a_large_grid_needs_little_memory():
+    problem = pno.ShortestPath.grid(160, 160)
+    oracle, costs = pno.Oracle(problem), torch.rand(1, problem.size, dtype=torch.float64)
+    pno.Oracle(pno.ShortestPath.grid(2, 2)).solve_regularized(costs[:, :4], 0.01)
+    tracemalloc.start()
+    try:
+        flow = oracle.solve_regularized(costs.requires_grad_(), 0.01)
+        (flow * torch.rand_like(flow)).sum().backward()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 300e6
+    assert costs.grad.any()
+    slope = (costs + 0.02 * flow).detach()  # at the optimum, no path lies downhill
+    assert (slope * (flow - oracle.solve(slope))).sum().item() == pytest.approx(0, abs=1e-8)
+
+
+def test_gradcheck_on_a_mean_variance_portfolio(backend):
+    cp = pytest.importorskip("cvxpy")
+    loadings, shares = np.random.default_rng(0).normal(size=(3, 6)), cp.Variable(6, nonneg=True)
+    returns = cp.Parameter(6, name="returns")
+    worth, budget = returns @ shares - cp.sum_squares(loadings @ shares), [cp.sum(shares) == 1]
+    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Maximize(worth), budget)), backend)
+    predicted, true = torch.randn(2, 2, 6, dtype=torch.float64)
+    returns.value = predicted[0].numpy()
+    cp.Problem(cp.Maximize(worth - 0.2 * cp.sum_squares(shares)), budget).solve(cp.CLARABEL)
+    found = oracle.problem.by_name(oracle.solve_regularized(predicted, 0.2))[shares.name()]
+    np.testing.assert_allclose(found[0], shares.value, atol=1e-5)
+    predicted.requires_grad_()
+    assert torch.autograd.gradcheck(lambda p: pno.qptl(p, true, oracle, 0.2), predicted)

@@ -83,7 +83,7 @@ def _duals_of(
         for row in range(height):
             tight[count] = row
             count += not basic[sample, size + row]
-        factorize(system, gram, tight[:count], free, 0.0, 1e-12)
+        factorize(system, gram, tight[:count], free, free[:0], 0.0, 1e-12)
         for _ in range(3):  # each pass removes the last one's rounding
             for k, row in enumerate(tight[:count]):
                 change[k] = 0.0
@@ -118,7 +118,7 @@ def _recompute(systems: System, gram: Gram, points: np.ndarray, done: np.ndarray
                 extent += abs(a[entry] * given[columns[entry]])
             tight[count] = row
             count += equal[row] or room <= TIGHT * extent
-        factorize(system, gram, tight[:count], free, 0.0, 1e-12)
+        factorize(system, gram, tight[:count], free, free[:0], 0.0, 1e-12)
         for _ in range(3):  # each pass removes the last one's rounding
             for k, row in enumerate(tight[:count]):
                 change[k] = rhs[row]

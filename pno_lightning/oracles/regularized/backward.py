@@ -50,7 +50,7 @@ def _onto_faces(
         for row in range(len(rows)):
             rows[count] = row
             count += tight[sample, row]
-        factorize(system, gram, rows[:count], free, 0.0, 1e-12)
+        factorize(system, gram, rows[:count], free, free[:0], 0.0, 1e-12)
         for _ in range(2):  # the second pass removes the first one's rounding
             for k, row in enumerate(rows[:count]):
                 multipliers[k] = 0.0

@@ -19,7 +19,7 @@ def fill(
     rows: np.ndarray,
     free: np.ndarray,
 ) -> None:
-    """The upper triangle of A·Aᵀ over the free variables and those of its `height` rows.
+    """The upper triangle of A·diag(free)·Aᵀ over those of its `height` rows.
 
     `rows` must ascend, or entries would fall outside the band.
     One more row and column soak up the other rows' entries, which spares the loop a branch.
@@ -34,8 +34,9 @@ def fill(
     for position in range(_nonzeros(free, 0, len(free), indices)):
         j = indices[position]
         for first in range(start[j], start[j + 1]):
+            weighted = free[j] * a[entries[first]]
             for second in range(first, start[j + 1]):
-                product = a[entries[first]] * a[entries[second]]
+                product = weighted * a[entries[second]]
                 gram[slots[owners[first]], slots[owners[second]]] += product
 
 
@@ -49,9 +50,12 @@ def _nonzeros(vector: np.ndarray, start: int, stop: int, indices: np.ndarray) ->
 
 
 @kernel
-def factor(gram: np.ndarray, band: int, dependence: float) -> None:
-    """Uᵀ·D⁻¹·U in place. A row whose pivot shrinks to `dependence` of its start is dropped."""
-    size = len(gram) - 1
+def factor(gram: np.ndarray, band: int, dependence: float) -> float:
+    """Uᵀ·D⁻¹·U in place. A row whose pivot shrinks to `dependence` of its start is dropped.
+
+    Returns the number of multiplications.
+    """
+    size, work = len(gram) - 1, 0.0
     floors, indices = np.empty(size), np.empty(size + 1, np.uint32)
     for k in range(size):
         floors[k] = dependence * gram[k, k]
@@ -60,12 +64,13 @@ def factor(gram: np.ndarray, band: int, dependence: float) -> None:
             gram[k, k] = np.inf
             continue
         count = np.uint64(_nonzeros(gram[k], k + 1, min(k + band, size), indices))
-        inverse = 1 / gram[k, k]
+        inverse, work = 1 / gram[k, k], work + count * count / 2
         for first in range(count):
             i = indices[first]
             multiplier = gram[k, i] * inverse
             for second in range(first, count):
                 gram[i, indices[second]] -= multiplier * gram[k, indices[second]]
+    return work
 
 
 @kernel

@@ -19,6 +19,8 @@ from pno_lightning.problems.gate import System
 DENSE_UP_TO = 128  # rows
 MOST_ENTRIES = 30_000_000  # of a factor
 
+inlined_kernel = functools.partial(kernel, inline="always")
+
 # `Formulation.by_column`; `_elimination`; the factor's entries and their rows; two work areas.
 Gram = tuple[dense.ByColumn, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
@@ -30,8 +32,16 @@ def gram_of(f: Formulation) -> Gram | None:
         return f.by_column, _NO_PLAN, np.empty((height + 1) ** 2), _NO_ROWS, _NO_PLAN, _NO_WORK
     if (plan := _elimination(f.structure)) is None:
         return None
-    factor = np.empty(plan[2, -1]), np.empty(plan[2, -1], np.uint32)
-    return f.by_column, plan, *factor, np.empty((5, height), np.int64), np.zeros((2, height))
+    factor = np.empty(plan[1, -1]), np.empty(plan[1, -1], np.uint32)
+    return f.by_column, plan, *factor, np.empty((7, height), np.int64), np.zeros((2, height))
+
+
+def full_work(f: Formulation, gram: Gram) -> float:
+    """About the multiplications of one factorisation over all rows and variables."""
+    height, plan = len(f.equal), gram[1]
+    if len(plan):
+        return float((np.diff(plan[1]) ** 2).sum() / 2)
+    return height * min(height, f.by_column[3]) ** 2 / 6
 
 
 _NO_PLAN, _NO_ROWS, _NO_WORK = np.empty((0, 0), np.int64), np.empty(0, np.uint32), np.empty((0, 0))
@@ -39,7 +49,7 @@ _NO_PLAN, _NO_ROWS, _NO_WORK = np.empty((0, 0), np.int64), np.empty(0, np.uint32
 
 @functools.lru_cache(maxsize=16)
 def _elimination(structure: Structure) -> np.ndarray | None:
-    """The row at each place in the order, each row's place, and where each column of L starts."""
+    """The row at each place in the order, and where each column of L starts."""
     row_start, columns, integer, _ = structure.arrays()
     height = len(row_start) - 1
     if min(height**2, (np.bincount(columns) ** 2).sum()) > MOST_ENTRIES:
@@ -53,7 +63,7 @@ def _elimination(structure: Structure) -> np.ndarray | None:
     ordered, counts = linked[order][:, order], np.zeros(height, np.int64)
     if not _count_fill(ordered.indptr.astype(np.int64), ordered.indices.astype(np.int64), counts):
         return None
-    return np.stack([np.append(order, 0), np.append(places, 0), np.append(0, counts.cumsum())])
+    return np.stack([np.append(order, 0), np.append(0, counts.cumsum())])
 
 
 @kernel
@@ -73,22 +83,28 @@ def _count_fill(start: np.ndarray, others: np.ndarray, counts: np.ndarray) -> bo
 
 @kernel
 def factorize(
-    system: System, gram: Gram, rows: np.ndarray, free: np.ndarray, ridge: float, dependence: float
-) -> None:
-    """Factorise over those ascending `rows` and the variables whose `free` is 1.
+    system: System,
+    gram: Gram,
+    rows: np.ndarray,
+    free: np.ndarray,
+    extra: np.ndarray,
+    ridge: float,
+    dependence: float,
+) -> float:
+    """Factorise `A·diag(free)·Aᵀ + diag(extra)` over ascending `rows`; count the multiplications.
 
-    The diagonal grows by `ridge` of itself. A row whose pivot shrinks to `dependence` of its start
-    is dropped.
+    An empty `extra` is zero. The diagonal grows by `ridge` of itself. A row whose pivot shrinks to
+    `dependence` of its start is dropped.
     """
     by_column, plan, values, _, _, _ = gram
     if len(plan):
-        _factorize_sparse(system, gram, rows, free, ridge, dependence)
-        return
+        return _factorize_sparse(system, gram, rows, free, extra, ridge, dependence)
     square = values[: (len(rows) + 1) ** 2].reshape(len(rows) + 1, len(rows) + 1)
     dense.fill(square, system[2], by_column, len(system[3]), rows, free)
     for k in range(len(rows)):
+        square[k, k] += extra[rows[k]] if len(extra) else 0.0
         square[k, k] += ridge * (square[k, k] if square[k, k] > 0 else 1.0)
-    dense.factor(square, by_column[3], dependence)
+    return dense.factor(square, by_column[3], dependence)
 
 
 @kernel
@@ -99,46 +115,69 @@ def substitute(gram: Gram, count: int, vector: np.ndarray) -> None:
         square = values[: (count + 1) ** 2].reshape(count + 1, count + 1)
         dense.substitute(square, by_column[3], vector)
         return
-    slots, ends, starts, pivots, y = marks[0], marks[1], plan[2], numbers[0], numbers[1]
-    for k in range(len(y)):
-        if slots[k] >= 0:
-            y[k] = total = y[k] + vector[slots[k]]
-            for entry in range(np.uint64(starts[k]), np.uint64(ends[k])):
-                y[below[entry]] -= values[entry] * total
-    for k in range(len(y) - 1, -1, -1):
-        if slots[k] >= 0:
-            total = y[k] / pivots[k]
-            for entry in range(np.uint64(starts[k]), np.uint64(ends[k])):
-                total -= values[entry] * y[below[entry]]
-            y[k] = vector[slots[k]] = total
+    slots, starts, ends, pivots, y = marks[0], marks[1], marks[2], numbers[0], numbers[1]
+    for k in range(count):
+        y[k] += vector[slots[k]]
+        _subtract_column(values, below, starts[k], ends[k], y[k], y)
+    for k in range(count - 1, -1, -1):
+        total = y[k] / pivots[k]
+        for entry in range(np.uint64(starts[k]), np.uint64(ends[k])):
+            total -= values[entry] * y[below[entry]]
+        y[k] = vector[slots[k]] = total
     y[:] = 0.0
+
+
+@inlined_kernel
+def _subtract_column(
+    values: np.ndarray, below: np.ndarray, start: int, end: int, factor: float, y: np.ndarray
+) -> None:
+    first, length = np.uint64(start), np.uint64(end - start)
+    if end - start > 8 and below[end - 1] - below[start] == end - start - 1:
+        top = np.uint64(below[start])  # most of the work is in full columns, which vectorise
+        for i in range(length):
+            y[top + i] -= values[first + i] * factor
+    else:
+        for i in range(length):
+            y[below[first + i]] -= values[first + i] * factor
 
 
 @kernel
 def _factorize_sparse(
-    system: System, gram: Gram, rows: np.ndarray, free: np.ndarray, ridge: float, dependence: float
-) -> None:
+    system: System,
+    gram: Gram,
+    rows: np.ndarray,
+    free: np.ndarray,
+    extra: np.ndarray,
+    ridge: float,
+    dependence: float,
+) -> float:
     """Row k of L has an entry for each place that the elimination tree leads to from A·Aᵀ's."""
     row_start, columns, a, _, _, _, _ = system
     (column_start, entries, owners, _), plan, values, below, marks, numbers = gram
-    order, places, starts, pivots, y = plan[0], plan[1], plan[2], numbers[0], numbers[1]
-    slots, ends, parents, seen, stack = marks[0], marks[1], marks[2], marks[3], marks[4]
-    slots[:] = -1
+    slots, starts, ends, ranks = marks[0], marks[1], marks[2], marks[3]
+    parents, seen, stack, pivots, y = marks[4], marks[5], marks[6], numbers[0], numbers[1]
+    # Number the rows in use without gaps, in the order of elimination. The others come after all.
+    ranks[:], count, work = len(y), 0, 0.0
     for slot, row in enumerate(rows):
-        slots[places[row]] = slot
-    for k in range(len(y)):
-        if slots[k] < 0:
-            continue
+        ranks[row] = slot
+    for place in range(len(y)):
+        row = plan[0, place]
+        if ranks[row] < len(y):
+            slots[count], starts[count], ranks[row] = ranks[row], plan[1, place], count
+            count += 1
+    for k in range(count):
+        row = rows[slots[k]]
+        y[k] = extra[row] if len(extra) else 0.0
         parents[k], seen[k], ends[k], top = -1, k, starts[k], len(y)
-        for entry in range(np.uint64(row_start[order[k]]), np.uint64(row_start[order[k] + 1])):
+        for entry in range(np.uint64(row_start[row]), np.uint64(row_start[row + 1])):
             j = columns[entry]
             if not free[j]:
                 continue
             for other in range(column_start[j], column_start[j + 1]):
-                i = places[owners[other]]
-                if i > k or slots[i] < 0:
+                i = ranks[owners[other]]
+                if i > k:
                     continue
-                y[i] += a[entry] * a[entries[other]]
+                y[i] += free[j] * a[entry] * a[entries[other]]
                 length = 0
                 while seen[i] != k:
                     if parents[i] < 0:
@@ -153,10 +192,11 @@ def _factorize_sparse(
         for position in range(top, len(y)):
             i = stack[position]
             total, y[i] = y[i], 0.0
-            for entry in range(np.uint64(starts[i]), np.uint64(ends[i])):
-                y[below[entry]] -= values[entry] * total
+            _subtract_column(values, below, starts[i], ends[i], total, y)
+            work += ends[i] - starts[i]
             multiplier = total / pivots[i]
             values[ends[i]], below[ends[i]] = multiplier, k
             ends[i] += 1
             pivot -= multiplier * total
         pivots[k] = pivot if pivot > dependence * first else np.inf
+    return work

@@ -1,27 +1,20 @@
-"""argmax v·x − γ‖x‖² over a formulation's relaxation, and its derivative.
-
-The optimum is the projection of v / 2γ onto the polytope. Given a price for each row it is
-x = clip((v − Aᵀ·prices) / 2γ), so the search runs over the prices alone, with Newton steps and
-exact line searches. Two things keep it right when v / 2γ is huge: γ is approached in stages from
-above, and v − Aᵀ·prices is updated in place, so the entries that matter are small numbers and not
-differences of large ones.
-"""
+"""argmax v·x − γ‖x‖² over a formulation's relaxation, and its derivative."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from pno_lightning.errors import NotApplicableError
-from pno_lightning.jit import kernel, summing_kernel
+from pno_lightning.oracles.regularized import interior, newton
 from pno_lightning.oracles.regularized.backward import along_faces
-from pno_lightning.oracles.regularized.gram import Gram, factorize, gram_of, substitute
+from pno_lightning.oracles.regularized.gram import DENSE_UP_TO, Gram, full_work, gram_of
 from pno_lightning.problems.formulation import Formulation
-from pno_lightning.problems.gate import System, one_system
+from pno_lightning.problems.gate import one_system
 
-TOLERANCE = 1e-12  # on a row's residual, relative to the size of its terms
-ON_FACE = 1e-9  # a bound or a row this close to tight counts as tight
-FIRST_STAGE = 64.0  # the largest |v| / 2γ that is solved from a cold start
-STAGE_FACTOR = 16.0
+FIRST_STAGE = 64.0  # the largest |v| / 2γ that Newton's method solves from a cold start
+INTERIOR_STAGE = 1e5  # likewise for the interior-point method
+PATIENCE = 16  # Newton's method gets the work of this many interior-point steps for each stage
+LEAST_PATIENCE = 1e6  # multiplications
 
 
 class Projection(NamedTuple):
@@ -41,18 +34,61 @@ def project(
     A formulation with a quadratic term of its own, or too large to factorise, gets only NaN.
     """
     require_regularizable(formulation)
-    if duals is None:
-        duals = np.zeros((len(gains), len(formulation.equal)))
-    if duals_gamma is None:
-        duals_gamma = first_gammas(gains, gamma)
-    result = Projection(np.empty_like(gains), duals.copy())
-    if formulation.quadratic is not None or (gram := gram_of(formulation.normalized)) is None:
-        result.points[:] = np.nan
+    f, is_cold = formulation.normalized, duals is None
+    prices = np.zeros((len(gains), len(f.equal))) if duals is None else duals.copy()
+    result = Projection(np.full_like(gains, np.nan), prices)
+    if f.quadratic is not None or (gram := gram_of(f)) is None:
         return result
-    _project(gains, 2 * gamma, 2 * duals_gamma, formulation.normalized.systems, gram, *result)
+    gammas = first_gammas(gains, gamma) if duals_gamma is None else duals_gamma
+    if is_cold and len(f.equal) > DENSE_UP_TO:
+        # With several stages, or more broken rows than variables, it would cost more than it saves.
+        gammas = np.where((gammas > gamma) | _is_tall(f), np.nan, gammas)
+    newton.solve_each(gains, 2 * gamma, 2 * gammas, f.systems, gram, _budget(f, gram), *result)
+    if len(left := np.flatnonzero(np.isnan(result.points[:, 0]))):
+        found = _from_the_interior(gains[left], gamma, f.select(left), gram)
+        result.points[left], result.duals[left] = found
     if formulation.contradictory.any():
         result.points[np.broadcast_to(formulation.contradictory, len(gains))] = np.nan
     return result
+
+
+def _from_the_interior(gains: np.ndarray, gamma: float, f: Formulation, gram: Gram) -> Projection:
+    result = Projection(np.full_like(gains, np.nan), np.empty((len(gains), len(f.equal))))
+    units = np.maximum(np.abs(gains).max(axis=1), 2 * gamma)
+    scales = np.maximum(units / INTERIOR_STAGE, 2 * gamma)
+    side, side_gram = f, gram
+    if _is_tall(f) and (found := gram_of(transposed := _transposed(f))) is not None:
+        side, side_gram = transposed, found
+    for sample, (unit, prices) in enumerate(zip(units, result.duals, strict=True)):
+        systems = one_system(f.systems, sample), one_system(side.systems, sample)
+        objective = gains[sample] / unit, scales[sample] / unit
+        interior.find_prices(*systems, side is not f, side_gram, *objective, prices)
+        prices *= unit
+    scales[~np.isfinite(result.duals).all(axis=1)] = np.nan
+    newton.solve_each(gains, 2 * gamma, scales, f.systems, gram, 20 * _budget(f, gram), *result)
+    return result
+
+
+def _is_tall(f: Formulation) -> bool:
+    return len(f.equal) > 1.5 * f.variables
+
+
+def _transposed(f: Formulation) -> Formulation:
+    """Only its matrix means anything."""
+    start, entries, rows, _ = f.by_column
+    return f.with_arrays(
+        row_start=start.astype(np.int64),
+        columns=rows,
+        coefficients=np.ascontiguousarray(f.coefficients[:, entries]),
+        rhs=f.lower,
+        equal=f.integer,
+        integer=f.equal,
+    )
+
+
+def _budget(f: Formulation, gram: Gram) -> float:
+    sweeps = 2 * newton.SWEEPS * (len(f.columns) + f.variables)
+    return max(PATIENCE * (full_work(f, gram) + sweeps), LEAST_PATIENCE)
 
 
 def first_gammas(gains: np.ndarray, gamma: float) -> np.ndarray:
@@ -71,7 +107,7 @@ def project_backward(
         raise TypeError("the derivative under a quadratic term depends on gamma.")
     f = formulation.normalized
     free, tight = np.empty_like(points), np.empty((len(points), len(f.equal)), bool)
-    _find_faces(points, f.systems, free, tight)
+    newton.find_faces(points, f.systems, free, tight)
     return along_faces(f, free, tight, upstream, gamma or 1.0)
 
 
@@ -82,207 +118,3 @@ def require_regularizable(formulation: Formulation) -> None:
             f"the regularised solve, and so QPTL, can't differentiate through {kind}. "
             "Use a method that needs only decisions, such as SPOPlus."
         )
-
-
-@kernel
-def _project(
-    gains: np.ndarray,
-    last_scale: float,
-    first_scales: np.ndarray,
-    systems: System,
-    gram: Gram,
-    points: np.ndarray,
-    duals: np.ndarray,
-) -> None:
-    for sample in range(len(gains)):
-        system = one_system(systems, sample)
-        start, columns, a, _, equal, _, _ = system
-        scale = first_scales[sample]
-        # Both are kept in units of the stage's 2γ.
-        target, prices = gains[sample] / scale, duals[sample]
-        for row in range(len(prices)):
-            prices[row] = prices[row] / scale if equal[row] else max(prices[row] / scale, 0.0)
-            for entry in range(start[row], start[row + 1]):
-                target[columns[entry]] -= a[entry] * prices[row]
-        while True:
-            if not _solve_stage(system, gram, target, prices, points[sample]):
-                points[sample] = np.nan
-                break
-            if scale <= last_scale:
-                break
-            growth = min(STAGE_FACTOR, scale / last_scale)
-            scale = max(scale / STAGE_FACTOR, last_scale)
-            for array in (target, prices):
-                for i in range(len(array)):
-                    array[i] = max(-1e200, min(array[i] * growth, 1e200))
-        for row in range(len(prices)):
-            prices[row] *= scale
-
-
-@kernel
-def _solve_stage(
-    system: System, gram: Gram, target: np.ndarray, prices: np.ndarray, x: np.ndarray
-) -> bool:
-    """Move `prices`, and `target` with them, until x = clip(target) is optimal."""
-    _, _, _, rhs, equal, lower, upper = system
-    rows, size = len(rhs), len(x)
-    excess, extent, step = np.empty(rows), np.empty(rows), np.empty(rows)
-    working = np.empty(rows, np.int64)
-    free, push = np.empty(size), np.empty(size)
-    damping = 3.0
-    for iteration in range(200 + 20 * (rows + size)):
-        for j in range(size):
-            x[j] = min(max(target[j], lower[j]), upper[j])
-            free[j] = (lower[j] < target[j]) & (target[j] < upper[j])
-        _measure_rows(system, x, excess, extent)
-        count, error = 0, 0.0
-        for row in range(rows):
-            if equal[row] or prices[row] > 0 or excess[row] > 0:
-                working[count] = row
-                count += 1
-                error = max(error, abs(excess[row]) / extent[row])
-        # Badly conditioned rows can't reach the full tolerance, so it eases with time.
-        if error <= (TOLERANCE if iteration < 100 + 10 * rows else ON_FACE):
-            return True
-        # Damping lets the rows without a free variable move too.
-        ridge = max(damping * min(error, 1.0), 1e-13)
-        damping *= 0.5
-        while True:
-            factorize(system, gram, working[:count], free, ridge, 0.0)
-            for k in range(count):
-                step[k] = excess[working[k]]
-            substitute(gram, count, step)
-            kept = 0
-            for k in range(count):
-                if equal[working[k]] or prices[working[k]] > 0 or step[k] >= 0:
-                    working[kept] = working[k]
-                    kept += 1
-            if kept == count:
-                break
-            count = kept
-        if not _follow(system, working[:count], step, excess, extent, target, prices, x, push):
-            return False
-    return False
-
-
-@kernel
-def _follow(
-    system: System,
-    working: np.ndarray,
-    step: np.ndarray,
-    excess: np.ndarray,
-    extent: np.ndarray,
-    target: np.ndarray,
-    prices: np.ndarray,
-    x: np.ndarray,
-    push: np.ndarray,
-) -> bool:
-    """Go along `step` while the dual improves, holding at zero each price that gets there."""
-    start, columns, a, _, equal, lower, upper = system
-    push[:] = 0.0
-    for k, row in enumerate(working):
-        for entry in range(start[row], start[row + 1]):
-            push[columns[entry]] += a[entry] * step[k]
-    while True:
-        slope, noise, limit, blocker = 0.0, 0.0, np.inf, -1
-        for k, row in enumerate(working):
-            slope += step[k] * excess[row]
-            noise += 1e-14 * abs(step[k]) * extent[row]
-            if step[k] < 0 and not equal[row] and prices[row] < -step[k] * limit:
-                limit, blocker = prices[row] / -step[k], k
-        if slope <= 0:
-            return True
-        length = _line_search(target, x, push, lower, upper, slope, noise, limit)
-        if length == np.inf:
-            return False
-        for j in range(len(x)):
-            target[j] -= length * push[j]
-            x[j] = min(max(target[j], lower[j]), upper[j])
-        for k, row in enumerate(working):
-            prices[row] += length * step[k]
-            if not equal[row]:
-                prices[row] = max(prices[row], 0.0)
-        if length < limit:
-            return True
-        row = working[blocker]
-        for entry in range(start[row], start[row + 1]):
-            push[columns[entry]] -= a[entry] * step[blocker]
-        prices[row], step[blocker] = 0.0, 0.0
-        _measure_rows(system, x, excess, extent)
-
-
-@kernel
-def _line_search(
-    target: np.ndarray,
-    x: np.ndarray,
-    push: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    first_slope: float,
-    noise: float,
-    limit: float,
-) -> float:
-    """Where the dual's slope, which falls piecewise linearly, nears zero; at most `limit`."""
-    low, high, length = 0.0, np.inf, min(1.0, limit)
-    for _ in range(200):
-        slope, curvature = _slope_change(target, x, push, lower, upper, length)
-        slope += first_slope
-        flat = -1e-6 * first_slope - noise <= slope <= 0.1 * first_slope + noise
-        if flat or (slope > 0 and length == limit):
-            return length
-        if slope > 0:
-            low = length
-        else:
-            high = length
-        length += slope / curvature
-        if high == np.inf:
-            length = min(length, 8 * low, limit)
-        elif not low < length < high:
-            length = (low + high) / 2 if low > 0 else high / 8
-            if not low < length < high:
-                break
-    return low if high < np.inf else np.inf
-
-
-@summing_kernel
-def _slope_change(
-    target: np.ndarray,
-    x: np.ndarray,
-    push: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    length: float,
-) -> tuple[float, float]:
-    change, curvature = 0.0, 0.0
-    for j in range(len(x)):
-        moved = target[j] - length * push[j]
-        clipped = min(max(moved, lower[j]), upper[j])
-        change += push[j] * (clipped - x[j])
-        curvature += push[j] * push[j] * (clipped == moved)
-    return change, curvature
-
-
-@summing_kernel
-def _measure_rows(system: System, x: np.ndarray, excess: np.ndarray, extent: np.ndarray) -> None:
-    """Each row's a·x − rhs, and the size of its terms."""
-    start, columns, a, rhs, _, _, _ = system
-    for row in range(len(rhs)):
-        total, size = 0.0, 1e-300
-        for entry in range(np.uint64(start[row]), np.uint64(start[row + 1])):
-            value = x[columns[entry]]
-            total += a[entry] * value
-            size += abs(a[entry]) * (abs(value) + (value != 0))
-        excess[row], extent[row] = total - rhs[row], size + min(abs(rhs[row]), 1e300)
-
-
-@kernel
-def _find_faces(points: np.ndarray, systems: System, free: np.ndarray, tight: np.ndarray) -> None:
-    excess, extent = np.empty(tight.shape[1]), np.empty(tight.shape[1])
-    for sample in range(len(points)):
-        system, x = one_system(systems, sample), points[sample]
-        _, _, _, _, equal, lower, upper = system
-        for j in range(len(x)):
-            free[sample, j] = (x[j] - lower[j] > TOLERANCE) & (upper[j] - x[j] > TOLERANCE)
-        _measure_rows(system, x, excess, extent)
-        for row in range(len(equal)):
-            tight[sample, row] = equal[row] or excess[row] >= -ON_FACE * extent[row]
