@@ -70,6 +70,8 @@ class Formulation:
     # For rows too many to list: from one point, some rows `A x ≤ rhs` that it breaks, or None.
     # They must hold in every sample. Only at a whole point must a broken row be found.
     separate: Callable[[np.ndarray], Rows | None] | None = None
+    # The variables that a modelling language added, as for the terms of a sum of squares.
+    helpers: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.__dict__.update(
@@ -208,9 +210,16 @@ class Formulation:
         continuous, exact = np.zeros_like(self.integer), np.ones(1, bool)
         return replace(self, integer=continuous, integer_vertices=exact, separate=None)
 
+    @property
+    def penalized(self) -> np.ndarray:
+        """1 for the variables that γ weighs on: all but the helpers that Q already does."""
+        if self.helpers is None or self.quadratic is None:
+            return np.ones(self.variables)
+        return 1.0 - (self.helpers & (self.quadratic.diagonal() > 0))
+
     def regularized(self, gamma: float) -> Formulation:
         """The relaxation, with `γ‖x‖²` taken off the objective."""
-        penalty = sparse.eye_array(self.variables, format="csr") * (2 * gamma)
+        penalty = sparse.diags_array(2 * gamma * self.penalized, format="csr")
         total = penalty if self.quadratic is None else penalty + self.quadratic
         return self.relaxed.with_arrays(quadratic=total)
 

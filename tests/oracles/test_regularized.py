@@ -159,12 +159,13 @@ def test_a_large_grid_needs_little_memory():
     assert (slope * (flow - oracle.solve(slope))).sum().item() == pytest.approx(0, abs=1e-8)
 
 
-def test_gradcheck_on_a_mean_variance_portfolio(backend):
+def test_gradcheck_on_a_mean_variance_portfolio(solver):
     cp = pytest.importorskip("cvxpy")
     loadings, shares = np.random.default_rng(0).normal(size=(3, 6)), cp.Variable(6, nonneg=True)
     returns = cp.Parameter(6, name="returns")
-    worth, budget = returns @ shares - cp.sum_squares(loadings @ shares), [cp.sum(shares) == 1]
-    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Maximize(worth), budget)), backend)
+    risk = cp.quad_form(shares, cp.psd_wrap(loadings.T @ loadings))
+    worth, budget = returns @ shares - risk, [cp.sum(shares) == 1]
+    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Maximize(worth), budget)), solver)
     predicted, true = torch.randn(2, 2, 6, dtype=torch.float64)
     returns.value = predicted[0].numpy()
     cp.Problem(cp.Maximize(worth - 0.2 * cp.sum_squares(shares)), budget).solve(cp.CLARABEL)

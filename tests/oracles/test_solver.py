@@ -133,6 +133,25 @@ def test_the_regularised_solve_and_its_gradient_use_the_quadratic_term(kind):
         solve_regularized(kind, gains, gamma, ball(7, [1]), FOREVER)
 
 
+def test_gamma_spares_the_helpers_of_a_sum_of_squares(kind):
+    rng, gamma = np.random.default_rng(4), 0.3
+    loadings, (gains, upstream) = rng.normal(size=(2, 5)), rng.normal(size=(2, 3, 5))
+    plain = replace(portfolio(rng, 5), quadratic=loadings.T @ loadings)
+    matrix, helpers = (
+        np.block([[np.ones(5), np.zeros(2)], [loadings, -np.eye(2)]]),
+        np.arange(7) > 4,
+    )
+    limits = {"lower": np.where(helpers, -np.inf, 0), "upper": np.inf}
+    lifted = from_matrix(matrix, [1, 0, 0], equal=True, integer=False, **limits)
+    lifted = replace(lifted, quadratic=np.diag(1.0 * helpers), helpers=helpers)
+    results = []
+    for f in (plain, lifted):
+        own_gains, own_upstream = np.pad([gains, upstream], [(0, 0), (0, 0), (0, f.variables - 5)])
+        points = solve_regularized(kind, own_gains, gamma, f, FOREVER)
+        results.append([points[:, :5], project_backward(points, own_upstream, f, gamma)[:, :5]])
+    np.testing.assert_allclose(*results, atol=1e-9)
+
+
 def test_lazy_rows_give_the_shortest_tour(kind):
     tails, heads = np.triu_indices(7, 1)
 

@@ -19,7 +19,7 @@ def along_faces(
         _onto_faces(f.systems, gram, free, tight, gradient)
         return gradient
     is_dense = f.variables + len(f.equal) <= DENSE_UP_TO
-    curvature = np.eye(f.variables) if is_dense else sparse.eye_array(f.variables, format="csr")
+    curvature = np.diag(f.penalized) if is_dense else sparse.diags_array(f.penalized, format="csr")
     if f.quadratic is not None:
         curvature = curvature + (f.quadratic.toarray() if is_dense else f.quadratic) / (2 * gamma)
     gradient[:] = 0.0
