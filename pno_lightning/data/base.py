@@ -11,7 +11,6 @@ from lightning.pytorch import LightningDataModule
 
 from pno_lightning.checkpoint import read_record, rebuild_as, settings_among
 from pno_lightning.data.batches import on_device
-from pno_lightning.data.batches import widest_float as widest_float
 from pno_lightning.data.decision_files import decisions_as_csv
 from pno_lightning.data.samples import Batch, Columns, Samples
 from pno_lightning.errors import InputError, SampleError, require_not_negative, require_positive
