@@ -29,10 +29,8 @@ def expected_regret(
     centre = as_batch("predicted", predicted, None).detach().cpu().double()
     noise = torch.randn(pairs, *centre.shape, dtype=torch.float64)
     noisy = (centre + torch.cat([noise, -noise]) * deviation).flatten(0, 1).numpy()
-    true, guess = (
-        {name: values[:, part] for name, part in parts.items()}
-        for values in (context.true.cpu(), noisy)
-    )
+    true = {name: context.true[:, part].cpu() for name, part in parts.items()}
+    guess = {name: noisy[:, part] for name, part in parts.items()}
     trials = Trials(context.oracle, true, context.known)
     samples = np.tile(np.arange(len(centre)), 2 * pairs)
     plans = trials.plan(samples, guess)

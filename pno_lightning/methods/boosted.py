@@ -24,7 +24,7 @@ from pno_lightning.methods.direct import DirectMethod
 from pno_lightning.predictors import boosting
 from pno_lightning.predictors.boosting import GrowingTrees, StoredTrees
 
-SCORE_FUNCTION = {"noise": 0.3, "pairs": 16}
+SCORE_FUNCTION: dict[str, Any] = {"noise": 0.3, "pairs": 16}
 STEP_VALUES = SOLVE_AT_ONCE // 8  # a loss may solve for many noisy copies of them
 
 
@@ -73,7 +73,7 @@ class Boosted(DirectMethod):
         if options:
             boosting.refuse_unknown(options)
         if getattr(losses, getattr(loss, "__name__", ""), None) is loss:
-            loss = loss.__name__  # type: ignore[attr-defined]
+            loss = loss.__name__
             self.remember(loss=loss)
         require_choice("loss", loss, get_args(LossName))
         self.loss, self.loss_options, self.options = loss, loss_options, options

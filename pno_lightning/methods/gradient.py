@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor
 from torch.optim import Optimizer
-from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
@@ -151,26 +151,12 @@ class GradientMethod(Method):
 
     def outputs(self, features: Tensor, mask: Tensor | None) -> Tensor:
         """The predictor's outputs, in single precision at least."""
-        features, parts = self.task.checked(features), self.task.parts.values()
+        features = self.task.checked(features)
         if features.dtype == torch.float64:
             features = features.to(widest_float(self.device))
         mask = None if mask is None else torch.as_tensor(mask).bool().to(self.device)
-        outputs = self.predictor(features.to(self.device), mask)
-        if len(parts) > 1 and outputs.shape[2:] == (self.head.outputs * len(parts),):
-            own = outputs.chunk(len(parts), dim=2)  # each parameter has outputs of its own
-            outputs = torch.cat([o[:, items] for o, items in zip(own, parts, strict=True)], dim=1)
-        if outputs.shape[2:] != (self.head.outputs,):
-            raise InputError(self._wrong_shape(outputs))
+        outputs = self.head.own_outputs(self.predictor(features.to(self.device), mask), self.task)
         return outputs if outputs.dtype == torch.float64 else outputs.float()
-
-    def _wrong_shape(self, outputs: Tensor) -> str:
-        shape, each = list(outputs.shape), self.head.outputs
-        if not self.task.layout.has_items:
-            found, needed = outputs[0].numel(), sum(self.task.sizes()) * each
-            return f"the predictor returned {found} numbers a sample; expected {needed}."
-        hint = " If features belong to whole samples, give Arrays features_of='sample'."
-        hint *= self.task.fold_items
-        return f"the predictor returned shape {shape}; expected [B, labels, {each}].{hint}"
 
     def prediction_loss(self, batch: Batch) -> Tensor:
         """The head's supervised loss, as a mean over each sample's real labels."""
@@ -296,11 +282,7 @@ class GradientMethod(Method):
 
     def configure_optimizers(self) -> Any:
         if self._optimizer is None:
-            # The fused step is several times faster. But Lightning can't clip around it under
-            # mixed precision, and leaves its gradients scaled where there is a scaler.
-            precision, clips = self.trainer.precision, self.trainer.gradient_clip_val
-            fused = precision != "16-mixed" and not (clips and "mixed" in precision)
-            optimizer = optimizers.adam(self.parameters(), self._rates(), fused)
+            optimizer = optimizers.adam(self.parameters(), self._rates(), self.trainer)
         else:
             optimizer = optimizers.made_by(self._optimizer, self.parameters(), self._rates())
             applied = optimizer.param_groups[0]["applied"]
@@ -308,12 +290,11 @@ class GradientMethod(Method):
                 self.learning_rate, self.weight_decay = applied["lr"], applied["weight_decay"]
         if self._scheduler is None:
             return optimizer
-        scheduler = self._scheduler(optimizer)
-        if isinstance(scheduler, ReduceLROnPlateau) and "val" not in self.data.splits:
-            raise InputError("ReduceLROnPlateau needs a val split to follow.")
-        usual = "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"
-        schedule = {"scheduler": scheduler, "interval": self.scheduler_interval or usual}
-        return [optimizer], [schedule | {"monitor": "train/loss"}]
+        can_validate = "val" in self.data.splits
+        schedule = optimizers.schedule(
+            self._scheduler(optimizer), self.scheduler_interval, can_validate
+        )
+        return [optimizer], [schedule]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -146,6 +146,6 @@ class Hedged(Regressor):
             possible[some] = np.isfinite(achieved).sum(axis=1)
             totals[some] = np.where(np.isfinite(achieved), achieved, 0).mean(axis=1)
         # Of the plans that can be repaired in the most scenarios, the best.
-        totals, possible = (each.reshape(len(samples), -1) for each in (totals, possible))
-        totals[possible < possible.max(axis=1, keepdims=True)] = -np.inf
-        return options[np.arange(len(samples)), totals.argmax(axis=1)]
+        means, counts = (each.reshape(len(samples), -1) for each in (totals, possible))
+        means[counts < counts.max(axis=1, keepdims=True)] = -np.inf
+        return options[np.arange(len(samples)), means.argmax(axis=1)]

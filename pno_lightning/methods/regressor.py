@@ -48,7 +48,7 @@ class Regressor(DirectMethod):
     ) -> None:
         super().__init__(**kwargs)
         if hasattr(kind, "get_params") and estimator is None:
-            kind, estimator = None, kind  # type: ignore[assignment]
+            kind, estimator = None, kind
         if estimator is not None:
             estimator = Recipe.of_estimator(estimator)
             if not isinstance(estimator, Recipe) or options or kind not in (None, "linear"):
@@ -74,7 +74,8 @@ class Regressor(DirectMethod):
     def fit_arrays(self, labels: np.ndarray, real: np.ndarray) -> Arrays:
         """Fit the training samples' `labels`, wherever they are marked `real`."""
         self._regression = self._new_regression()
-        seed, fitted = int(self._seeds.integers(2**31)), {}
+        seed = int(self._seeds.integers(2**31))
+        fitted: Arrays = {}
         # Several outputs are fitted together only if every sample that is used has them all.
         apart = not self.task.layout.has_items and bool((real != real[:, :1]).any())
         for name, part in self._groups(apart).items():

@@ -88,7 +88,8 @@ class StoredTrees:
         self._booster = lightgbm.Booster(model_str=stored.tobytes().decode())
 
     def scores(self, rows: np.ndarray, threads: int) -> np.ndarray:
-        return self._booster.predict(rows.astype(np.float32), raw_score=True, num_threads=threads)
+        single = rows.astype(np.float32)  # as in training
+        return np.asarray(self._booster.predict(single, raw_score=True, num_threads=threads))
 
 
 def refuse_unknown(options: dict[str, Any]) -> None:

@@ -26,6 +26,25 @@ class Head(nn.Module):
         """The supervised loss of each label, `[B, labels]`."""
         raise NotImplementedError
 
+    def own_outputs(self, outputs: Tensor, task: Task) -> Tensor:
+        """A predictor's outputs as `[B, labels, outputs]`, or an error that says what is wrong."""
+        parts, shape = task.parts.values(), list(outputs.shape)
+        if len(parts) > 1 and shape[2:] == [self.outputs * len(parts)]:
+            own = outputs.chunk(len(parts), dim=2)  # each parameter has outputs of its own
+            return torch.cat([o[:, items] for o, items in zip(own, parts, strict=True)], dim=1)
+        if task.layout.has_items and shape[2:] != [self.outputs]:
+            hint = " If features belong to whole samples, give Arrays features_of='sample'."
+            raise InputError(
+                f"the predictor returned shape {shape}; expected [B, labels, {self.outputs}]."
+                + hint * task.fold_items
+            )
+        if not task.layout.has_items and shape[1:] != [sum(task.sizes()), self.outputs]:
+            raise InputError(
+                f"the predictor returned {outputs[0].numel()} numbers a sample; expected "
+                f"{sum(task.sizes()) * self.outputs}."
+            )
+        return outputs
+
 
 class LinearHead(Head):
     """The output in units of the training labels' deviation from their mean, under squared error.

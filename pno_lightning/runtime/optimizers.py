@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from torch import nn
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
 
 from pno_lightning.errors import InputError
 from pno_lightning.predictors.recipes import UNNAMED, Recipe
@@ -43,7 +45,11 @@ def with_one_source(recipe: Recipe, own: dict[str, float]) -> tuple[Recipe, dict
     return rest, own
 
 
-def adam(parameters: Iterable[nn.Parameter], own: dict[str, float], fused: bool) -> Optimizer:
+def adam(parameters: Iterable[nn.Parameter], own: dict[str, float], trainer: Trainer) -> Optimizer:
+    # The fused step is several times faster. But Lightning can't clip around it under mixed
+    # precision, and leaves its gradients scaled where there is a scaler.
+    clips_mixed = trainer.gradient_clip_val and "mixed" in trainer.precision
+    fused = trainer.precision != "16-mixed" and not clips_mixed
     group = {"params": parameters, "eps_is_set": False, "applied": own}
     return torch.optim.AdamW([group], own["lr"], weight_decay=own["weight_decay"], fused=fused)
 
@@ -59,6 +65,15 @@ def made_by(recipe: Recipe, parameters: Iterable[nn.Parameter], own: dict[str, f
         optimizer = recipe(parameters, **{key: own[key] for key in own if key in takes})
     optimizer.param_groups[0]["applied"] = recipe.settings | own
     return optimizer
+
+
+def schedule(scheduler: LRScheduler, interval: str | None, can_validate: bool) -> dict[str, Any]:
+    """The scheduler as Lightning takes it."""
+    if isinstance(scheduler, ReduceLROnPlateau) and not can_validate:
+        raise InputError("ReduceLROnPlateau needs a val split to follow.")
+    usual = "step" if isinstance(scheduler, OneCycleLR | CyclicLR) else "epoch"
+    # Lightning wants a logged figure for a plateau, although the method steps that one itself.
+    return {"scheduler": scheduler, "interval": interval or usual, "monitor": "train/loss"}
 
 
 def refuse_other_recipes(stored: dict[str, Any], current: dict[str, Any]) -> None:

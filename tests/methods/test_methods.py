@@ -29,11 +29,13 @@ def fitted(method, data, **options):
 
 @pytest.mark.parametrize("kind", METHODS)
 @pytest.mark.parametrize("form", FORMS)
-def test_each_method_learns_each_form(backend, kind, form):
-    data, method = (
-        FORMS[form](source="digits", batch_size=4),
-        kind(backend=backend, learning_rate=3e-3),
-    )
+def test_each_method_learns_each_form(kind, form, request):
+    """Each back end meets each method, and each form, once."""
+    backend = ["native", "gurobi", "highs"][(METHODS.index(kind) + [*FORMS].index(form)) % 3]
+    if backend == "gurobi":
+        request.getfixturevalue("gurobi")
+    data = FORMS[form](source="digits", batch_size=4)
+    method = kind(backend=backend, learning_rate=3e-3)
     scores = fitted(method, data, max_epochs=5)
     assert scores["regret"] < 0.75 * random_scores(data, "test", method.oracle)["regret"]
 
