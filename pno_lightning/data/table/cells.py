@@ -24,7 +24,7 @@ DECORATIONS = {
 }
 MULTIPLES = ["k", "m", "mn", "mio", "million", "b", "bn"]
 SAMPLE = 2000  # cells that usually settle how a column is written
-WITH_UNIT = r"^(?P<number>[-+−(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)(?P<unit>[\pL°€$£¥][\pL°/²³·]*)$"
+WITH_UNIT = r"^(?P<number>[-+−(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)(?P<unit>[\pL°℃€$£¥][\pL°/²³·]*)$"
 CLOCK = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d)(?:\.\d+)?)? ?(?P<half>[ap]m)?(?: ?[-–] ?\d\d?:.*)?$"  # noqa: E501
 
 
@@ -70,9 +70,10 @@ def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
     kind = sheet.column(column).type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return Numbers(*_finite(_floats(sheet.column(column))))
-    text = plain(sheet.text(column))
+    text = pc.utf8_lower(sheet.text(column))
     gaps = is_gap(text)
     if not _are_bare(sample := text[:SAMPLE].filter(~gaps[:SAMPLE])) or not len(sample):
+        text = pc.replace_substring_regex(text, r"[\s\x{a0}\x{202f}]+", " ")
         sample = text.filter(~gaps)[:SAMPLE]
         if 2 * matches(sample, CLOCK).sum() > len(sample):
             hours = _hours(text)
@@ -215,7 +216,8 @@ def natural_order(names: pa.Array) -> np.ndarray:
         if matches(names, CLOCK).all():
             ranking = _hours(names)
     both = pa.table({"rank": ranking, "name": names})
-    return pc.sort_indices(both, [("rank", "ascending"), ("name", "ascending")]).to_numpy()
+    order = pc.sort_indices(both, [("rank", "ascending"), ("name", "ascending")])
+    return order.to_numpy().astype(np.int64)
 
 
 def joint_codes(columns: list[np.ndarray]) -> np.ndarray:

@@ -68,7 +68,7 @@ def in_time(columns: list[Naming]) -> np.ndarray:
 
 def _are_decimals(names: pa.Array) -> bool:
     """Such as 2024.5 for the middle of a year. Months would go on to 2024.11 and 2024.12."""
-    return cells.matches(names, r"^\d{4}(\.\d)?$").all()
+    return bool(cells.matches(names, r"^\d{4}(\.\d)?$").all())
 
 
 def _ranks(
@@ -86,8 +86,8 @@ def _ranks(
         sheet.refuse(keys.codes == doubtful, column, f"has no clear place in time. {ADVICE}")
     header = plain_header(column)
     is_year = header in ("year", "yr") or cells.matches(keys.names, rf"^{YEAR}$").all()
-    scale = next((scale for scale in SCALES[1:] if header.startswith(scale)), None)
-    return np.arange(len(names)), "year" if is_year else scale
+    named = next((scale for scale in SCALES[1:] if header.startswith(scale)), None)
+    return np.arange(len(names)), "year" if is_year else named
 
 
 def _in_doubt(names: pa.Array) -> np.ndarray:
@@ -95,7 +95,7 @@ def _in_doubt(names: pa.Array) -> np.ndarray:
     months = np.array([cells.matches(names, rf"(^|\PL){month}") for month in MONTHS])
     few_words = len({re.sub(r"\d", "", name) for name in names.to_pylist()}) <= 12
     if few_words and months.any(axis=1).sum() >= 4:  # months in another language
-        return months.any(axis=0)
+        return months.sum(axis=0) > 0
     year_first = cells.matches(names, rf"^\D*{YEAR}")
     patterns = {re.sub(r"\d+", "0", name) for name in names.to_pylist()}
     doubtful = (

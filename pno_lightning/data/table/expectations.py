@@ -26,7 +26,7 @@ def habits(layout: Layout, encoding: Encoding) -> dict[str, Any]:
     labels, codes = layout.item_labels()
     regular = kept & ~layout.items.changes_clocks
     counts = np.bincount(codes[regular[instances.codes]], minlength=len(labels))
-    always = np.flatnonzero(counts == regular.sum()) if labels else []
+    always = np.flatnonzero(counts == regular.sum()).tolist() if labels else []
     # Where the rows say what there is to choose from, a few steady items are no rule.
     if not layout.has_own_items and counts[always].sum() < NEARLY_ALL * counts.sum():
         always = []

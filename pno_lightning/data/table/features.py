@@ -20,11 +20,12 @@ from pno_lightning.data.table.dates import (
 from pno_lightning.data.table.extremes import absurd, isolated
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.periods import DAY
-from pno_lightning.data.table.sheet import Sheet, some
+from pno_lightning.data.table.sheet import Sheet, first
 from pno_lightning.errors import InputError
 
 MAX_CELLS = 2**30  # rows × encoded features
 DATE_FEATURES = 11
+MAX_NOTES = 10
 ENOUGH = 20  # cells, to rule a kind of column out
 
 Rule = dict[str, Any]  # plain values, for a checkpoint
@@ -148,6 +149,7 @@ class Encoding:
                 f"{sheet.name}: {len(sheet):,} rows of {sum(widths):,} encoded features are over "
                 f"{MAX_CELLS:,} numbers. Lower max_categories, or use fewer features."
             )
+        self._out_of_range: list[str] = []
         pool = CompactPool(len(sheet))  # its last row stays zero, for padding
         for rule in filter(width, self.rules):
             if "categories" in rule:
@@ -156,6 +158,9 @@ class Encoding:
                 for values in self._amounts(rule) if "median" in rule else self._calendar(rule):
                     pool.add_numbers(values)
         self.features = pool.finished()
+        self.notes += self._out_of_range  # the commonest and least urgent
+        if (more := len(self.notes) - MAX_NOTES) > 0:
+            self.notes[MAX_NOTES:] = [f"And {more:,} more such notes."]
 
     def _amounts(self, rule: Rule) -> Iterator[np.ndarray]:
         column, median = rule["column"], rule["median"]
@@ -168,8 +173,10 @@ class Encoding:
             if far.any():
                 self.absurd[column], values = far, np.where(far, np.nan, values)
             span = f"training's range of {low:g} to {high:g}"
-            self._count(column, far, f"so far outside {span} that they were read as gaps")
-            self._count(
+            self.notes += self._count(
+                column, far, f"so far outside {span} that they were read as gaps"
+            )
+            self._out_of_range += self._count(
                 column, self.watched & ((values < low) | (values > high)), f"outside {span}"
             )
         # Centred first, since float32 would lose small changes in a large number.
@@ -207,7 +214,9 @@ class Encoding:
         blank = cells.flags(pc.equal(names, ""))[codes]
         self._note_blanks(column, blank, "" not in rule["categories"], "have no effect")
         new = self.watched & (places < 0) & ~blank
-        self._count(column, new, "of a category that is new or was rare, which has no effect")
+        self.notes += self._count(
+            column, new, "of a category that is new or was rare, which has no effect"
+        )
         return places
 
     def _note_blanks(self, column: str, blank: np.ndarray, unusual: bool, outcome: str) -> None:
@@ -216,11 +225,8 @@ class Encoding:
             if count := unusual * (blank & self.watched).sum():
                 self.notes.append(f"Column {column!r}: {count:,} gap(s) {outcome}.")
 
-    def _count(self, column: str, flagged: np.ndarray, what: str) -> None:
-        if len(rows := np.flatnonzero(flagged)):
-            shown = (
-                f"{self.sheet.cell(row, column)[:30]!r} in row {self.sheet.rows[row]}"
-                for row in rows
-            )
-            examples = some(shown, len(rows))
-            self.notes.append(f"Column {column!r}: {len(rows):,} value(s) {what} ({examples}).")
+    def _count(self, column: str, flagged: np.ndarray, what: str) -> list[str]:
+        if (row := first(flagged)) is None:
+            return []
+        example = f"{self.sheet.cell(row, column)[:30]!r} in row {self.sheet.rows[row]}"
+        return [f"Column {column!r}: {flagged.sum():,} value(s) {what}. The first is {example}."]

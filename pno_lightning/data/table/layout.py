@@ -73,7 +73,7 @@ class Layout:
             self.problem = problem.with_items(items.as_edges())
         elif several_predicted and isinstance(problem, Knapsack) and not problem.size:
             size, weight = items.ranks(items.codes).max() + 1, problem.parameters["weights"].value
-            self.problem = problem.with_arguments(weights=np.full(size, np.ravel(weight)))
+            self.problem = problem.with_arguments(weights=np.full(size, weight))
 
     def place(self, parameters: dict[str, Parameter], values: dict[str, np.ndarray]) -> None:
         """`values` has the numbers by row of those parameters whose columns are there."""

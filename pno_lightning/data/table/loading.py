@@ -227,7 +227,7 @@ class Loading:
         return Task(self.layout.problem, feature_shape, pairing=pairing, predicts=predicted)
 
     def _samples(self, encoding: Encoding, values: Values) -> tuple[Task, dict[str, Samples]]:
-        pool = encoding.features
+        pool: Any = encoding.features
         rows = np.where(values.rows == ABSENT, len(pool) - 1, values.rows)
         return self._task([pool.shape[1]]), {
             name: _RowSamples(

@@ -12,7 +12,7 @@ from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.sheet import Sheet, first, some
 from pno_lightning.errors import InputError, require_choice, suggest
 from pno_lightning.problems import Problem
-from pno_lightning.problems.parameters import Parameter, open_names
+from pno_lightning.problems.parameters import ItemNames, Parameter, open_names
 
 
 class Values(NamedTuple):
@@ -124,7 +124,7 @@ class Parameters:
             return own
         side = 0 if own.shape[1] == count else 1
         places = {
-            n[side : side + 1]: np.unravel_index(at, own.shape)[side]
+            n[side : side + 1]: int(np.unravel_index(at, own.shape)[side])
             for n, at in (own.items or {}).items()
             if len(n) == 2
         }
@@ -154,15 +154,21 @@ class Parameters:
 def _numbers(sheet: Sheet, column: str, name: str, parameter: Parameter) -> np.ndarray:
     """A column's numbers by row. Names, such as a vertex's, stand for theirs."""
     if parameter.choices is None:
-        return cells.numbers(sheet, column)
+        found = cells.try_numbers(sheet, column)
+        sheet.refuse(found.unreadable, column, "is not a finite number.")
+        if found.unit.isalpha() and parameter.in_constraints:  # kilograms may meet tonnes
+            cause = f"has a unit, which the model can't check. Give {name} as plain numbers."
+            sheet.refuse(~np.isnan(found.values), column, cause)
+        sheet.numeric.add(sheet.find(column))
+        return found.values
     keys = cells.keys(sheet, column)
-    choices = {(choice,): number for choice, number in parameter.choices.items()}
-    found = np.array(names.places([(cell,) for cell in keys.names.to_pylist()], choices))
-    unknown = ((found == ABSENT) & ~cells.is_gap(keys.names))[keys.codes]
+    choices: ItemNames = {(choice,): number for choice, number in parameter.choices.items()}
+    numbers = np.array(names.places([(cell,) for cell in keys.names.to_pylist()], choices))
+    unknown = ((numbers == ABSENT) & ~cells.is_gap(keys.names))[keys.codes]
     if (row := first(unknown)) is not None:
         hint = suggest(sheet.cell(row, column), parameter.choices)
         sheet.refuse(unknown, column, f"is no possible {name}. {hint}")
-    return np.where(found == ABSENT, np.nan, found)[keys.codes]
+    return np.where(numbers == ABSENT, np.nan, numbers)[keys.codes]
 
 
 def refuse_extremes(layout: Layout, column: str) -> None:

@@ -26,6 +26,8 @@ def read_sheet(source: Any, wanted: list[str], encoding: str, tab: str | None = 
         raise DataError(f"there is no file {path}.")
     elif path.suffix.lower() in (".xlsx", ".xlsm"):
         sheet = _without_idle_rows(workbook.read(path, wanted, tab))
+    elif path.suffix.lower() in (".gz", ".zip", ".bz2", ".xz"):
+        raise InputError(f"{path} is compressed. Unpack it first.")
     elif path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path} is a kind of workbook that isn't read. Save it as .xlsx or CSV.")
     else:

@@ -73,6 +73,7 @@ class Series:
         if self.windows:
             past = _Past(instances, series, history)
             lagged = {name: past.mean(*window, needed) for name, window in self.windows.items()}
+            instances.drop(past.lacking, "without the earlier periods that lags need")
             sheet = sheet.with_columns(lagged)
         added = {
             f"{column} {how}": values
@@ -90,6 +91,7 @@ class _Past:
     def __init__(self, instances: Instances, series: list[str], history: Periods | None) -> None:
         assert instances.periods
         self.instances, self.own = instances, instances.periods
+        self.lacking = np.zeros(len(instances), bool)
         self.sources = [self.own, *([history] if history else [])]
         self.numbers = np.concatenate([source.numbers for source in self.sources])
         slots = np.concatenate([source.slots for source in self.sources])
@@ -146,7 +148,7 @@ class _Past:
                 f"{column!r} from {back} {period}(s) before, for its lags, and that is missing. "
                 "Add those rows, or give their file as --data.history."
             )
-        instances.drop(lacking, f"without the earlier {period}s of {column!r} that lags need")
+        self.lacking |= lacking
 
 
 def _sound(sheet: Sheet, column: str) -> np.ndarray:

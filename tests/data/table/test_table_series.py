@@ -158,3 +158,12 @@ def test_weeks_start_on_monday_and_months_may_end_on_any_day():
 def test_a_faulty_setting_is_named(settings, message):
     with pytest.raises(pno.InputError, match=message):
         series(prices(), **settings).setup()
+
+
+def test_slots_follow_their_numbers_in_a_model_with_names():
+    hours = sorted(range(1, 25), key=str)
+    names = [f"sell[{hour}]" for hour in hours]
+    problem = pno.LinearProblem([[1] * 24], [3], sense="max", upper=1, variable_names=names)
+    frame = prices("2024-10-20", 20, "Europe/Berlin")
+    labels = series(frame, problem).samples("train").labels
+    assert labels[0].tolist() == [frame.price[hour - 1] for hour in hours]

@@ -48,7 +48,7 @@ def test_what_can_be_decided_is_counted():
     assert "'region': 2 value(s) of a category that is new" in notes
     assert "'forecast': 1 gap(s)" in notes
     assert "value(s) outside training's range" in notes
-    assert "'75.0' in row 3" in notes
+    assert "'west' in row 0" in notes
 
 
 def slots(days=20, count=6):
@@ -168,7 +168,7 @@ def clock(form):
     [
         (lambda f: f.forecast.map("{} km".format), lambda f: f.forecast),
         (lambda f: (-f.forecast).map("{}°C".format).str.replace(".", ","), lambda f: -f.forecast),
-        (lambda f: f.forecast.map("{} EUR/MWh".format), lambda f: f.forecast),
+        (lambda f: f.forecast.map("{}\xa0kWh/m²".format), lambda f: f.forecast),
         (clock("%H:%M"), lambda f: f.kg * 0.75),
         (clock("%I:%M:%S %p"), lambda f: f.kg * 0.75),
     ],
@@ -182,6 +182,8 @@ def test_units_never_mix_and_names_stay_names():
     frame = orders().assign(x=lambda f: f.forecast.map("{} km".format))
     with pytest.raises(pno.InputError, match="mi' is not a finite number of km"):
         tomorrow(fitted(frame), frame.assign(x=frame.x.str.replace("km", "mi")))
+    with pytest.raises(pno.InputError, match="Give capacity as plain numbers"):
+        fitted(frame.assign(truck_kg="1.5 t"))
     frame.loc[4, "x"] = "900 m"
     with pytest.raises(pno.InputError, match=r"row 4, column 'x': '900 m'"):
         fitted(frame)
