@@ -125,7 +125,9 @@ class Layout:
             fits = found.all() or any(found[each.places != ABSENT].all() for each in own.values())
             return Placement(places, size, known) if fits and found.any() else None
         for name, each in own.items():
-            if (self.shapes[name] or (each.width,)) == shape or not self.has_own_items:
+            # A state has one entry more than there are slots, and the last is left over.
+            fitting = self.shapes[name] or (each.width,), (each.width + 1,)
+            if shape in fitting or not self.has_own_items:
                 in_order = self.has_own_items and not items.have_names
                 return self._in_order(size, known, items.ranks(items.codes)) if in_order else each
         if items.have_names and self.placements:

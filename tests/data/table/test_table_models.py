@@ -1,5 +1,6 @@
 """A table feeds any parameter of a user's model, and gets its decisions back by name."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -185,3 +186,18 @@ def test_each_trip_has_its_own_source_and_sink():
         assert rows.decision @ rows.km == pytest.approx(shortest)
     with pytest.raises(pno.InputError, match=r"'Berne' is no possible source. Did you mean 'bern'"):
         pno.predict(method, frame.assign(start="Berne"))
+
+
+def test_a_state_with_one_entry_more_stands_beside_the_slots():
+    buy, held = cp.Variable(3, name="buy"), cp.Variable(4, name="held")
+    gain = cp.Parameter(3, name="gain")
+    rules = [held[0] == 5, held[1:] == held[:-1] + buy, buy >= 0, buy <= 1]
+    problem = pno.from_cvxpy(cp.Problem(cp.Maximize(gain @ buy), rules))
+    frame = pd.DataFrame({"day": np.arange(10).repeat(3), "x": [1, -1, 1] * 10})
+    data = pno.Table(
+        frame.assign(y=frame.x), problem=problem, instance="day", predict={"gain": "y"}
+    )
+    plan = pno.predict(pno.fit(pno.Regressor(), data), frame[:3])
+    assert (plan.held.tolist(), plan["held[3]"].tolist()) == ([5, 6, 6], [7] * 3)
+    data.trainer = None
+    assert pickle.loads(pickle.dumps(data)).notes() == data.notes()  # as ddp_spawn sends it
