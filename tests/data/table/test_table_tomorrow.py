@@ -220,7 +220,7 @@ def test_nothing_to_decide_is_an_error():
 
 MANGLED = {
     "pyomo": ("ship({}_{})", ["north", "New_York", "St__Denis", "Z_rich"]),
-    "pulp": ("{}_{}", ["north", "New_York", "St._Denis", "Zürich"]),
+    "pulp": ("route_{}_{}", ["north", "New_York", "St._Denis", "Zürich"]),
     "gurobi": ("ship[{},{}]", ["north", "New York", "St. Denis", "Zürich"]),
 }
 
