@@ -19,7 +19,7 @@ from pno_lightning.oracles import threads
 from pno_lightning.oracles.backends import choices, native
 from pno_lightning.oracles.backends.native import workspace
 from pno_lightning.oracles.engine import Engine
-from pno_lightning.problems.knapsack.search import relaxation_prices
+from pno_lightning.problems.knapsack.search import branch_and_bound, relaxation_prices
 
 sys.path.append(str(ROOT / "benchmarks"))
 import own_agreement
@@ -222,6 +222,14 @@ def test_ctrl_c_ends_every_thread(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         threads.Spreader(2).run("", lambda part: native.maximize(gains[part], f, limits), 2000)
     assert time.perf_counter() - start < 5  # the whole batch would take a minute
+
+
+def test_one_row_that_defeats_the_search_needs_no_solver():
+    # All of one ratio, and no subset fills the capacity: no bound ever prunes.
+    weights = np.array([[[2.0] * 59 + [4.0]]]) / 3
+    parameters = {"weights": weights, "capacity": np.array([[61 / 3]])}
+    decision = branch_and_bound(weights[0], np.ones((1, 60), bool), parameters)
+    assert (decision * weights).sum() == pytest.approx(20)
 
 
 def test_a_knapsacks_prices_are_its_relaxations_duals():

@@ -7,7 +7,8 @@ from pno_lightning.jit import kernel
 ROUNDING = 1e-13  # 0.1 + 0.2 fits a capacity of 0.3
 FITS = 1e-12  # looser, so that no order of summing rejects what the algorithms chose
 MAX_TABLE_CELLS = 2**25
-MAX_SEARCH_NODES = 500_000  # past this, the general branch and bound is the better bet
+# Past these, the list of undominated sets or the general branch and bound is the better bet.
+ONE_ROW_NODES, MAX_SEARCH_NODES = 20_000, 500_000
 
 
 @kernel
@@ -143,13 +144,12 @@ def search(
                 count += 1
         order = np.argsort(rank, kind="mergesort")[:count]
         chosen = np.zeros(size, np.bool_)
-        nodes = _branch(order, gain, weight, room, merged, prices[sample], chosen)
+        limit = ONE_ROW_NODES if rows == 1 else MAX_SEARCH_NODES
+        nodes = _branch(order, gain, weight, room, merged, prices[sample], chosen, limit)
         if nodes < 0:
             return sample
         for item in range(size):
-            out[sample, item] = (
-                np.nan if nodes > MAX_SEARCH_NODES else chosen[item] != flipped[item]
-            )
+            out[sample, item] = np.nan if nodes > limit else chosen[item] != flipped[item]
     return -1
 
 
@@ -162,6 +162,7 @@ def _branch(
     merged: np.ndarray,
     prices: np.ndarray,
     chosen: np.ndarray,
+    limit: int,
 ) -> int:
     """Depth first through the items in `order`. Returns the nodes visited, or -1 if none fits."""
     count, rows = len(order), len(capacity)
@@ -174,7 +175,7 @@ def _branch(
             relief[depth, row] = relief[depth + 1, row] - min(weight[row, order[depth]], 0.0)
     taken = np.zeros(count, np.bool_)
     best, depth, nodes = -np.inf, 0, 0
-    while nodes <= MAX_SEARCH_NODES:
+    while nodes <= limit:
         nodes += 1
         alive, merged_room = True, 0.0
         for row in range(rows):

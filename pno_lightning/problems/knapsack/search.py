@@ -6,6 +6,7 @@ from pno_lightning.errors import InfeasibleError
 from pno_lightning.jit import kernel
 from pno_lightning.problems.base import Parameters
 from pno_lightning.problems.knapsack import kernels
+from pno_lightning.problems.knapsack.frontier import best_set
 
 # The relaxation's fractional items all gain just what they are charged. Prices lower by this share
 # of the largest gain put the fuller item first, rather than leave their order to rounding.
@@ -21,6 +22,10 @@ def branch_and_bound(gains: np.ndarray, mask: np.ndarray, parameters: Parameters
     infeasible = kernels.search(gains, mask, weights, capacity, prices, decisions)
     if infeasible >= 0:
         raise InfeasibleError(infeasible)
+    for sample in np.flatnonzero(np.isnan(decisions[:, 0])) if weights.shape[1] == 1 else ():
+        present, weight = mask[sample % len(mask)], weights[sample % len(weights), 0]
+        limit = capacity[sample % len(capacity), 0]
+        decisions[sample] = best_set(gains[sample] * present, weight * present, limit)
     return decisions
 
 

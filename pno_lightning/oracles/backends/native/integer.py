@@ -14,7 +14,7 @@ from pno_lightning.jit import inner_kernel, outer_kernel
 from pno_lightning.oracles.backends.native import certificates
 from pno_lightning.oracles.backends.native.cuts import add_cuts, drop_slack_cuts
 from pno_lightning.oracles.backends.native.linear import PAUSE, Layout, optimize, read_point
-from pno_lightning.oracles.backends.native.memory import Floats, at, copy, fill, ints_at
+from pno_lightning.oracles.backends.native.memory import YES, Floats, at, copy, fill, ints_at
 from pno_lightning.oracles.backends.native.model import (
     Batch,
     Model,
@@ -79,7 +79,7 @@ def solve_integer(
         moved = load(m, batch, sample, sample == first)
         m.warm[0], m.value_unit[0] = 0, min(m.value_unit[0], 1.0)
         _magnify_costs(m)
-        status = optimize(m, t, moved, np.True_, effort.patience)
+        status = optimize(m, t, moved, YES, effort.patience)
         if status == OPTIMAL:
             status = _from_root(m, t, at(stack, 0), len(stack), effort, budget)
         m.warm[0], batch.status[sample] = 0, status

@@ -10,7 +10,7 @@ import numpy as np
 
 from pno_lightning.jit import inner_kernel, outer_kernel
 from pno_lightning.oracles.backends.native import certificates
-from pno_lightning.oracles.backends.native.memory import Floats, at, fill
+from pno_lightning.oracles.backends.native.memory import NOWHERE, Floats, at, fill
 from pno_lightning.oracles.backends.native.model import Batch, Model, load, model_in, store
 from pno_lightning.oracles.backends.native.simplex import (
     DOUBTFUL,
@@ -169,7 +169,7 @@ def _factorize(m: Model, t: Tableau) -> None:
     _start_from_slacks(m, t)
     for column in range(m.columns):
         if is_basic[column]:
-            count, best, largest = gather(t, column), np.int64(-1), SMALLEST_PIVOT
+            count, best, largest = gather(t, column), NOWHERE, SMALLEST_PIVOT
             for k in range(count):
                 if abs(t.column[k]) > largest and not is_basic[t.variable[t.first_row + t.rows[k]]]:
                     best, largest = t.rows[k], abs(t.column[k])

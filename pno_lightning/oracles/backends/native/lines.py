@@ -6,7 +6,7 @@ The compiler would not vectorise so short a loop by itself.
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.extending import intrinsic
 

@@ -15,6 +15,12 @@ from pno_lightning.jit import inner_kernel
 Floats: TypeAlias = Any  # a pointer to float64
 Ints: TypeAlias = Any  # a pointer to int64
 
+# For a plain constant among its arguments, numba would compile a kernel once more.
+YES: Any = np.True_
+NO: Any = np.False_
+NOWHERE: Any = np.int64(-1)
+ZERO: Any = np.int64(0)
+
 
 @intrinsic
 def at(typing: Any, source: Any, offset: Any) -> Any:

@@ -5,12 +5,20 @@ import math
 import numpy as np
 
 from pno_lightning.jit import inner_kernel
-from pno_lightning.oracles.backends.native.memory import Floats, at, bits, from_bits, ints_at
+from pno_lightning.oracles.backends.native.memory import (
+    NO,
+    YES,
+    Floats,
+    at,
+    bits,
+    from_bits,
+    ints_at,
+)
 from pno_lightning.oracles.backends.native.model import Model
 from pno_lightning.oracles.backends.native.tableau import Tableau, swap_slots
 
 WHOLE = 1e-9  # a value this near a whole number is one
-SAVE, RESTORE = np.True_, np.False_
+SAVE, RESTORE = YES, NO
 
 
 @inner_kernel

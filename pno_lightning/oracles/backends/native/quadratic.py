@@ -12,7 +12,7 @@ import numpy as np
 from pno_lightning.jit import inner_kernel, outer_kernel
 from pno_lightning.oracles.backends.native import certificates
 from pno_lightning.oracles.backends.native.linear import PAUSE, Layout, optimize, read_point
-from pno_lightning.oracles.backends.native.memory import Floats, at, copy, fill
+from pno_lightning.oracles.backends.native.memory import NOWHERE, YES, Floats, at, copy, fill
 from pno_lightning.oracles.backends.native.model import (
     Batch,
     Model,
@@ -62,7 +62,7 @@ def solve_quadratic(
     for sample in range(first, len(batch.points)):
         moved = load(m, batch, sample, sample == first)
         m.warm[0] = 0
-        status = optimize(m, t, moved, np.True_, budget)
+        status = optimize(m, t, moved, YES, budget)
         if status in (OPTIMAL, UNBOUNDED):  # a feasible vertex, either way
             _scale_objective(m, at(quadratic, 0), curvature)
             read_point(m, t)
@@ -167,7 +167,7 @@ def _descend(m: Model, t: Tableau, budget: int) -> int:
     while t.work[0] < budget:
         for j in range(size):
             slot_of[t.variable[j]], slot_of[t.variable[t.first_row + j]] = j, t.first_row + j
-        column, best = np.int64(-1), 0.0
+        column, best = NOWHERE, 0.0
         for j in range(size):
             if t.variable[j] < size:
                 slot = int(slot_of[t.variable[j] + size])

@@ -69,7 +69,17 @@ class Vertices(NamedTuple):
 
 
 def maximize(gains: np.ndarray, f: Formulation, limits: Limits) -> np.ndarray | None:
-    """Maximise each row of `gains`. NaN marks a sample that is left, and None all of them."""
+    """Maximise each row's `gains·x − ½·xᵀQx`. NaN marks a sample that is left, and None all.
+
+    Args:
+        gains: `[B, variables]`, finite.
+        f: The constraints, and Q.
+        limits: How large a model to take on, and how hard to try.
+
+    Example:
+        >>> maximize(np.array([[3.0, 5, 1]]), Formulation.from_matrix([[2, 3, 1]], 4), ALONE)
+        array([[0., 1., 1.]])
+    """
     if not f.integer.any():
         return _answers(gains, f, False, limits)
     exact = f.integer_vertices & (f.quadratic is None and f.separate is None)
@@ -85,12 +95,19 @@ def maximize(gains: np.ndarray, f: Formulation, limits: Limits) -> np.ndarray | 
 
 
 def maximize_with_duals(gains: np.ndarray, f: Formulation, limits: Limits) -> Vertices:
-    """The relaxation's optima, with their duals and bases."""
+    """A linear program's optima, with their duals and bases. The arguments are `maximize`'s.
+
+    Example:
+        >>> f = Formulation.from_matrix([[2, 3, 1]], 4, integer=False)
+        >>> _, duals, basis = maximize_with_duals(np.array([[3.0, 5, 1]]), f, ALONE)
+        >>> duals.tolist(), basis.tolist()
+        ([[1.5]], [[0]])
+    """
     if f.cones or f.quadratic is not None or f.separate is not None:
         raise InputError("only a linear program with all its rows listed has a basis.")
     if not limits.allow(f, whole=False):
         raise InputError(f"a basis is found up to {limits.dense_cells:,} rows × variables.")
-    batch = workspace_for(f, False).solve(gains, f, limits.work, duals=True)
+    batch = workspace_for(f.relaxed, False).solve(gains, f, limits.work, duals=True)
     _reported(batch.points, batch.status)
     if batch.status.any():
         raise SolverError(int(batch.status.argmax()), "no basis was proved optimal. Rescale it.")

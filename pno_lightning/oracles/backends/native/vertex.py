@@ -7,7 +7,7 @@ rows are tight, so the result is the same to the last bit from any basis of that
 import numpy as np
 
 from pno_lightning.jit import inner_kernel
-from pno_lightning.oracles.backends.native.memory import Floats, Ints, at, fill, ints_at
+from pno_lightning.oracles.backends.native.memory import ZERO, Floats, Ints, at, fill, ints_at
 from pno_lightning.oracles.backends.native.model import Model
 
 TIGHT = 1e-9  # in units of the usual bound
@@ -73,7 +73,7 @@ def polish(m: Model) -> bool:
                 entry_sum[row] -= e
                 queue[waiting] = row
                 waiting += count[row] == 1
-    left = np.int64(0)
+    left = ZERO
     for k in range(used):
         listed[left] = listed[k]
         left += unknown[listed[k]]

@@ -47,7 +47,11 @@ class Workspace:
         """Each sample's status, with its point where that is optimal."""
         count, rows = len(gains), len(f.equal)
         batch = Batch(
-            *map(_plain, (gains, f.coefficients, f.rhs, f.lower, f.upper)),
+            _plain(gains),
+            _plain(f.coefficients),
+            _plain(f.rhs),
+            _plain(f.lower),
+            _plain(f.upper),
             np.empty((count, f.variables)),
             np.empty(count, np.int64),
             np.empty((count, rows)) if duals else NO_DUALS,
