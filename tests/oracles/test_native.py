@@ -183,6 +183,19 @@ def test_infeasible_and_unbounded_samples_are_named():
             solve([[-1, -1], [1, 1]], build([[1, -1]], 1, upper=np.inf, integer=integer))
 
 
+@pytest.mark.parametrize("integer", [False, True])
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_model_with_no_entries(integer, rows):
+    f = build(np.zeros((rows, 3)), 1, lower=-1, upper=2, integer=integer)
+    assert solve([[1, -1, 2], [-1, 1, 2]], f).tolist() == [[2, -1, 2], [-1, 2, 2]]
+
+
+def test_arrays_that_do_not_fit_are_refused():
+    for gains in (np.ones((3, 2)), np.ones((2, 3))):
+        with pytest.raises(pno.InputError, match="don't fit"):
+            solve(gains, build([[1, 1]], [[1], [2]]))
+
+
 def market_split():
     weights = np.random.default_rng(0).integers(0, 100, (5, 40))
     return Given(build(weights, weights.sum(axis=1) // 2, equal=True))

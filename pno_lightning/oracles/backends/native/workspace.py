@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pno_lightning.errors import InputError
 from pno_lightning.oracles.backends import interrupts
 from pno_lightning.oracles.backends.native.integer import Effort, solve_integer
 from pno_lightning.oracles.backends.native.linear import solve_linear
@@ -46,6 +47,10 @@ class Workspace:
     ) -> Batch:
         """Each sample's status, with its point where that is optimal."""
         count, rows = len(gains), len(f.equal)
+        if gains.shape[1:] != (f.variables,) or not _fits(f, count):  # the kernels check no index
+            raise InputError(
+                f"gains of shape {list(gains.shape)} don't fit the formulation's arrays."
+            )
         batch = Batch(
             _plain(gains),
             _plain(f.coefficients),
@@ -94,6 +99,14 @@ def workspace_for(f: Formulation, whole: bool) -> Workspace:
     if len(kept) > KEPT:
         del kept[next(iter(kept))]
     return workspace
+
+
+def _fits(f: Formulation, samples: int) -> bool:
+    widths = len(f.columns), len(f.equal), f.variables, f.variables
+    return all(
+        array.shape in ((1, width), (samples, width))
+        for array, width in zip((f.coefficients, f.rhs, f.lower, f.upper), widths, strict=True)
+    )
 
 
 def _plain(array: np.ndarray) -> np.ndarray:
