@@ -124,10 +124,9 @@ def score(
     oracle: Oracle,
     solution: Tensor | None = None,
     known: Named | None = None,
-    **legacy: Any,  # LEGACY
 ) -> Score:
     """Score the decisions that were made on `predicted`, each checked to be feasible."""
-    problem, known, true = oracle.problem, _exact({**(known or {}), **legacy}), _exact(true)
+    problem, known, true = oracle.problem, _exact(known or {}), _exact(true)
     truth, mask = arranged(oracle, true | known)
     if solution is None:
         solution = oracle.optimum(true, known)

@@ -10,18 +10,15 @@ from torch import Tensor
 
 from pno_lightning.errors import InputError
 from pno_lightning.problems.formulation import Formulation
-from pno_lightning.problems.legacy import Legacy
 from pno_lightning.problems.objective import Objective
-from pno_lightning.problems.parameters import ItemNames as ItemNames
 from pno_lightning.problems.parameters import (
     Parameter,
+    Parameters,
     Variable,
     fixed_value,
     item_parameter,
     open_names,
 )
-from pno_lightning.problems.parameters import Parameters as Parameters
-from pno_lightning.problems.parameters import to_array as to_array
 from pno_lightning.spec import Configurable, vouch_for
 
 Array = TypeVar("Array", np.ndarray, Tensor)
@@ -29,7 +26,7 @@ Array = TypeVar("Array", np.ndarray, Tensor)
 RESERVED = ("mask", "known")  # the oracle's and the losses' own keywords
 
 
-class Problem(Legacy, Configurable):
+class Problem(Configurable):
     """An optimisation problem with named parameters.
 
     A parameter is fixed in the constructor, or given to the oracle by name for each sample. Most
@@ -152,12 +149,6 @@ class Plan:
     def worth(self, decisions: np.ndarray) -> np.ndarray:
         """The true objective of those decisions less its constant, signed so more is better."""
         return self.problem.objective_function.worth(self.true, decisions)
-
-    def achieved(self) -> np.ndarray:  # LEGACY
-        from pno_lightning.evaluation.outcomes import achieved
-        from pno_lightning.oracles import Oracle
-
-        return achieved(Oracle(self.problem), self)
 
 
 class Correction(Configurable):

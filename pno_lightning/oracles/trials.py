@@ -1,5 +1,0 @@
-"""LEGACY."""
-
-from pno_lightning.evaluation.trials import Trials
-
-__all__ = ["Trials"]
