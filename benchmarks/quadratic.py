@@ -100,21 +100,29 @@ def ours(case):
     return (lambda v: oracle.solve_regularized(v, case.gamma)) if case.gamma else oracle.solve
 
 
-def moreau(case):
+def moreau(case, method="auto"):
     import moreau
     from moreau.torch import Solver
 
     quadratic, matrix, rhs, equal = conic_form(case)
     patterns = [torch.tensor(a).long() for m in (quadratic, matrix) for a in (m.indptr, m.indices)]
     cones = moreau.Cones(num_zero_cones=equal, num_nonneg_cones=len(rhs) - equal)
-    settings = moreau.Settings(device="cpu", batch_size=case.batch, enable_grad=case.gamma > 0)
+    settings = moreau.Settings(
+        solver=method, device="cpu", batch_size=case.batch, enable_grad=case.gamma > 0
+    )
     solver = Solver(*matrix.shape[::-1], *patterns, cones, settings)
     entries = torch.tensor(quadratic.data), torch.tensor(matrix.data)
     limits = torch.tensor(np.tile(rhs, (case.batch, 1)))
     return lambda values: solver.solve(*entries, -values, limits).x
 
 
+def moreau_ipm(case):
+    """On small models its default is an active-set method, which isn't always the faster."""
+    return moreau(case, "ipm")
+
+
 def cvxpylayers(case):
+    """On its default solver, which is Moreau where that is installed."""
     import cvxpy as cp
     from cvxpylayers.torch import CvxpyLayer
 
@@ -151,7 +159,8 @@ def main():
     parser.add_argument("--gamma", type=float, default=0.05)
     parser.add_argument("--seconds", type=float, default=0.3, help="the least time for a cell")
     options = parser.parse_args()
-    peers = [peer for peer in (moreau, cvxpylayers) if importlib.util.find_spec(peer.__name__)]
+    packages = {moreau: "moreau", moreau_ipm: "moreau", cvxpylayers: "cvxpylayers"}
+    peers = [peer for peer, package in packages.items() if importlib.util.find_spec(package)]
     if not peers:
         parser.error("install moreau or cvxpylayers.")
     ratios = []
@@ -159,6 +168,8 @@ def main():
         own, expected = measure(ours(case), case, options.seconds)
         line, times = f"{case.name:32} ours {own:9,.0f} µs", []
         for peer in peers:
+            if peer is moreau_ipm and case.formulation.variables > 500:
+                continue
             taken, found = measure(peer(case), case, options.seconds)
             error = float((found - expected).abs().max())
             line += f"  {peer.__name__} {taken:9,.0f}" + f" (off by {error:.2g})" * (error > AGREES)

@@ -45,6 +45,7 @@ REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full 
 FEW_ROWS = 10
 PLAIN_SEARCH: dict[str, float] = {"Cuts": 0, "Heuristics": 0, "NodeLimit": 10_000}
 FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
+SET_UP = 2e-5  # an allowance for a cold start's set-up, in Gurobi's work units
 CONIC = {"Method": -1, "BarQCPConvTol": 1e-9, "BarHomogeneous": 1}
 
 _local = threading.local()
@@ -91,6 +92,7 @@ class GurobiModel(SimplexModel):
         self.rows = model.addMConstr(f.matrix(), self.x, senses, f.rhs[0]).tolist()
         if f.cones:
             self._add_cones()
+        self.is_warm, self.cold_method = False, model.Params.Method
         model.update()
 
     def _add_cones(self) -> None:
@@ -147,6 +149,9 @@ class GurobiModel(SimplexModel):
             model.setParam("TimeLimit", self.seconds)
         if not warm:
             model.reset()
+        if warm != self.is_warm:  # from an old basis, the dual simplex method does less work
+            self.is_warm = warm
+            model.setParam("Method", GRB.METHOD_DUAL if warm else self.cold_method)
         status = self._optimize()
         if status == GRB.INF_OR_UNBD or (status == GRB.UNBOUNDED and not warm):
             # A ray doesn't show that there is a point to start from.
@@ -204,6 +209,9 @@ class GurobiModel(SimplexModel):
 
     def point(self) -> np.ndarray:
         return np.array(self.model.getAttr("X")[: len(self.x)])
+
+    def work(self) -> float:
+        return self.model.Work + SET_UP * (not self.is_warm)
 
     def duals(self) -> np.ndarray:
         return np.array(self.model.getAttr("Pi"))

@@ -103,7 +103,7 @@ class HighsModel(SimplexModel):
         _check(self.highs.changeColsBounds(len(lower), self.columns, lower, upper), "bounds")
 
     def solve(self, costs: np.ndarray, warm: bool = False) -> str:
-        status = self._run(costs, warm)
+        status, self.is_warm = self._run(costs, warm), warm
         if status == HighsModelStatus.kUnboundedOrInfeasible:
             status = self._run(np.zeros_like(costs), False)
             if status == HighsModelStatus.kOptimal:
@@ -143,6 +143,10 @@ class HighsModel(SimplexModel):
 
     def point(self) -> np.ndarray:
         return np.array(self.solution.col_value)
+
+    def work(self) -> float:
+        pivots = self.highs.getInfoValue("simplex_iteration_count")[1]
+        return 3 * pivots if self.is_warm else pivots + 10  # from an old basis, pivots are denser
 
     def duals(self) -> np.ndarray:
         return np.array(self.solution.row_dual)

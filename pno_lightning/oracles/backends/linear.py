@@ -1,4 +1,4 @@
-"""A batch of linear programs, solved warm, with answers that owe nothing to earlier solves.
+"""A batch of linear programs, whose answers owe nothing to the earlier solves that speed it up.
 
 An answer from a warm start, a stack of samples or a remembered basis is kept only if its duals
 prove it the only optimum; any other sample is solved from a cold start. Last, each vertex is
@@ -27,56 +27,50 @@ def solve(
     """Fill `points` with the minima, and yield each sample that has none, with its status."""
     model = model_of(kind, f)
     model.seconds = seconds
-    history = _histories.get(model) or _histories.setdefault(model, _History())
-    duals = np.zeros((len(costs), len(f.equal)))
+    history, duals = _history(model), np.zeros((len(costs), len(f.equal)))
     history.batches += 1
     probing = history.batches.bit_count() == 1  # what didn't pay is tried ever more rarely
     bases = history.bases_of(f) if probing or history.bases_pay else None
     if bases is not None and bases.count:
         bases.recall(costs, points)
         history.bases_pay = np.isnan(points[:, 0]).mean() < 0.8
-    left = np.flatnonzero(np.isnan(points[:, 0]))
-    if len(left) and (probing or history.warm_pays):
-        if len(left) > 1 and len(f.equal) + f.variables < STACK_BELOW:
-            _solve_stacked(kind, costs, f, left, points, duals)
-        else:
-            for sample in left:
-                if (
-                    status := _solve_one(model, costs, f, sample, points, duals, True)
-                ) == TIMED_OUT:
-                    yield int(sample), status
-                if status != OPTIMAL:
-                    break
-        basic = np.empty((len(costs), f.variables + len(f.equal)), bool)
-        unique = vertices.prove(f, costs, points, duals, basic)
-        history.warm_pays = unique[left].mean() > 0.5
-        points[left[~unique[left]]] = np.nan
-        if bases is not None:
-            bases.remember(points[left[unique[left]]], basic[left[unique[left]]])
-    for sample in np.flatnonzero(~vertices.recompute(f, points)):
+    left, is_cold = np.flatnonzero(np.isnan(points[:, 0])), np.zeros(len(costs), bool)
+    may_guess = probing or history.proofs_hold
+    if may_guess and len(left) > 1 and len(f.equal) + f.variables < STACK_BELOW:
+        _solve_stacked(kind, costs, f, left, points, duals)
+    else:
+        for sample in left.tolist():
+            warm = may_guess and history.starts_warm()
+            status, is_cold[sample] = _solve_one(model, costs, f, sample, points, warm), not warm
+            if status == OPTIMAL:
+                history.note(warm, model.work())
+                if warm or bases is not None:
+                    duals[sample] = model.duals()
+            elif not warm or status == TIMED_OUT:
+                yield sample, status
+    basic = np.empty((len(costs), f.variables + len(f.equal)), bool)
+    unique = vertices.prove(f, costs, points, duals, basic)
+    if len(guessed := left[~is_cold[left]]):
+        history.proofs_hold = unique[guessed].mean() > 0.5
+        points[guessed[~unique[guessed]]] = np.nan
+    if bases is not None:
+        bases.remember(points[left[unique[left]]], basic[left[unique[left]]])
+    for sample in np.flatnonzero(~vertices.recompute(f, points) & ~is_cold).tolist():
         one = slice(sample, sample + 1)
         points[one] = np.nan
-        if (status := _solve_one(model, costs, f, sample, points, duals, False)) == OPTIMAL:
+        if (status := _solve_one(model, costs, f, sample, points, False)) == OPTIMAL:
             vertices.recompute(f.select(one), points[one])
         else:
-            yield int(sample), status
+            yield sample, status
 
 
 def _solve_one(
-    model: Model,
-    costs: np.ndarray,
-    f: Formulation,
-    sample: int,
-    points: np.ndarray,
-    duals: np.ndarray,
-    warm: bool,
+    model: Model, costs: np.ndarray, f: Formulation, sample: int, points: np.ndarray, warm: bool
 ) -> str:
     if model.formulation is not f:
         model.load(f.select(slice(sample, sample + 1)))
     if (status := model.solve(costs[sample], warm)) == OPTIMAL:
         points[sample] = model.point()
-        if warm:
-            duals[sample] = model.duals()
     return status
 
 
@@ -97,7 +91,9 @@ def _solve_stacked(
         if model.source is not (own := f.select(part)):  # it is the same where samples share it
             model.load(own.stacked(copies))
             model.source = own
-        if model.solve(costs[part].ravel(), warm=True) == OPTIMAL:
+        warm = _history(model).starts_warm()
+        if model.solve(costs[part].ravel(), warm) == OPTIMAL:
+            _history(model).note(warm, model.work())
             points[part] = model.point().reshape(copies, f.variables)
             duals[part] = model.duals().reshape(copies, len(f.equal))
 
@@ -130,9 +126,27 @@ class _History:
     """What has paid on one model."""
 
     batches: int = 0
-    warm_pays: bool = True
+    solves: int = 0
+    cold_work: float = 0.0  # running means
+    warm_work: float = 0.0
+    proofs_hold: bool = True
     bases_pay: bool = True
     bases: _Bases | None = None
+
+    def starts_warm(self) -> bool:
+        """Between unlike objectives, an old basis is often further off than the slack basis."""
+        self.solves += 1
+        if not self.cold_work or not self.warm_work:
+            return self.cold_work > 0
+        retrying = self.solves.bit_count() == 1 or self.solves % 64 == 0
+        return (self.warm_work < self.cold_work) != retrying
+
+    def note(self, warm: bool, work: float) -> None:
+        work += 1e-12  # zero means not tried
+        if warm:
+            self.warm_work = (work + 2 * (self.warm_work or work)) / 3
+        else:
+            self.cold_work = (work + 2 * (self.cold_work or work)) / 3
 
     def bases_of(self, f: Formulation) -> _Bases | None:
         if f.samples > 1:
@@ -143,3 +157,7 @@ class _History:
 
 
 _histories: WeakKeyDictionary[Model, _History] = WeakKeyDictionary()
+
+
+def _history(model: Model) -> _History:
+    return _histories.get(model) or _histories.setdefault(model, _History())

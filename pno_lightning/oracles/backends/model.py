@@ -73,6 +73,10 @@ class Model(ABC):
         """Of a linear program: `costs − Aᵀ·duals` are the reduced costs."""
         raise NotImplementedError
 
+    def work(self) -> float:
+        """What the last solve of a linear program took, by a count and not by the clock."""
+        raise NotImplementedError
+
 
 class SimplexModel(Model):
     """A model that the solver keeps, and that is changed in place."""
