@@ -45,3 +45,15 @@ def test_trees_split_tiny_values():
     torch.testing.assert_close(
         predictions(pno.Regressor("cart"), 1e-13)[:24], torch.tensor(VALUES[:24])
     )
+
+
+@pytest.mark.parametrize("kind", [pno.TwoStage, pno.ScoreFunction, pno.Hedged])
+def test_predicted_constraints_give_the_same_decisions_in_any_unit(kind):
+    def decisions(kilos, money):
+        torch.manual_seed(0)
+        problem = pno.Knapsack(capacity=3 * kilos, values=money * np.array([3, 5, 4, 9, 2, 7.5]))
+        data = pno.Arrays(X, kilos * VALUES, problem=problem, predict="weights", batch_size=8)
+        trainer(limit_val_batches=0).fit(method := kind(), data)
+        return method.decide(X[-8:])
+
+    assert torch.equal(decisions(3e-9, 7e11), decisions(1, 1))
