@@ -203,6 +203,37 @@ def purchasing(m, rng, products, suppliers):
     return packs
 
 
+def dispatch(m, rng, units, hours):
+    size = rng.uniform(60, 160, units)
+    load = size.sum() * (0.6 + 0.2 * np.sin(np.arange(hours) * np.pi / 12))
+    costs = rng.uniform(15, 40, units).repeat(hours)
+    power = m.addVars(units, hours, ub=size.repeat(hours), obj=costs)
+    m.addConstrs(power.sum("*", t) == load[t] for t in range(hours))
+    for u, t in itertools.product(range(units), range(1, hours)):
+        m.addConstr(power[u, t] - power[u, t - 1] <= 0.3 * size[u])
+        m.addConstr(power[u, t - 1] - power[u, t] <= 0.3 * size[u])
+    return power
+
+
+def fleet_charging(m, rng, cars, slots):
+    price = np.tile(30 + 10 * np.cos(np.arange(slots) * 2 * np.pi / slots), cars)
+    charged = m.addVars(cars, slots, ub=3.5 * (rng.random(cars * slots) < 0.7), obj=price)
+    m.addConstrs(0.92 * charged.sum(c, "*") == rng.uniform(0.3, 1) * slots for c in range(cars))
+    m.addConstrs(charged.sum("*", t) <= 1.2 * cars for t in range(slots))
+    return charged
+
+
+def project_selection(m, rng, projects, years):
+    spending = rng.integers(5, 60, (years, projects))
+    worth = spending.mean(axis=0) * rng.uniform(0.8, 1.6, projects)
+    x = m.addVars(projects, vtype=GRB.BINARY, obj=-worth)
+    for row in spending:
+        m.addConstr(gp.LinExpr(row, x.values()) <= row.sum() // 3)
+    for one, other in rng.permutation(projects)[: projects // 4 * 2].reshape(-1, 2).tolist():
+        m.addConstr(x[one] <= x[other])
+    return x
+
+
 class Case(NamedTuple):
     build: object
     sizes: tuple
@@ -221,9 +252,12 @@ MODELS = {
     "covering": Case(covering, ((50, 100), (110, 200))),
     "network design": Case(network_design, ((12,), (30,))),
     "rostering": Case(rostering, ((5, 7), (12, 14))),
-    "multicommodity flow": Case(multicommodity_flow, ((10, 5), (24, 8)), held_out=True),
-    "reservoirs": Case(reservoirs, ((3, 24), (5, 96)), held_out=True),
+    "multicommodity flow": Case(multicommodity_flow, ((10, 5), (24, 8))),
+    "reservoirs": Case(reservoirs, ((3, 24), (5, 96))),
     "advertising": Case(advertising, ((8, 40), (20, 90)), held_out=True),
+    "dispatch": Case(dispatch, ((4, 12), (10, 24)), held_out=True),
+    "fleet charging": Case(fleet_charging, ((10, 24), (40, 48)), held_out=True),
+    "project selection": Case(project_selection, ((25, 3), (60, 5)), held_out=True),
     "scheduling": Case(scheduling, ((10, 24), (20, 48)), held_out=True),
     "assignment": Case(assignment, ((5, 20), (10, 50)), held_out=True),
     "purchasing": Case(purchasing, ((6, 3), (15, 5)), held_out=True),

@@ -18,7 +18,7 @@ from pno_lightning.oracles.backends.native.workspace import Workspace, workspace
 from pno_lightning.problems.formulation import Formulation
 
 WORK_A_SECOND = 1e9  # what a slow machine does
-FEW_ENTRIES = 2.2  # a column; the tableau of such a matrix stays sparse
+FEW_ENTRIES = 4  # a column; the tableau of such a matrix usually stays sparse
 FEW_ROWS = 10  # up to here a solver's cuts gain little, and it must search too
 SEPARATION_ROUNDS = 200
 
@@ -49,14 +49,14 @@ class Limits:
         if f.cones or (whole and f.quadratic is not None):
             return False
         if f.quadratic is not None:
-            return (rows + columns) ** 2 <= self.sparse_cells // 2
+            return (rows + columns) ** 2 <= self.sparse_cells // 4
         if whole:
             return rows * columns <= self.integer_cells
         thin = len(f.columns) <= FEW_ENTRIES * columns
         return rows * columns <= (self.sparse_cells if thin else self.dense_cells)
 
 
-BESIDE_A_SOLVER = Limits(200_000, 550_000, 250_000, 10**9, gives_way=True)
+BESIDE_A_SOLVER = Limits(250_000, 1_000_000, 250_000, 10**9, gives_way=True)
 ALONE = Limits(10**7, 10**7, 10**7, 3 * 10**9, gives_way=False)
 
 
