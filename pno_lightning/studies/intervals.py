@@ -16,8 +16,8 @@ class Estimate(NamedTuple):
 
 
 def bootstrap_interval(values: np.ndarray) -> tuple[float, float]:
-    """The percentile bootstrap's 95% interval for the mean; NaN unless the values vary."""
-    if len(set(values)) < 2:
+    """The mean's 95% percentile bootstrap interval; NaN unless the values are finite and vary."""
+    if len(set(values)) < 2 or np.isinf(values).any():
         return math.nan, math.nan
     found = stats.bootstrap((values,), np.mean, method="percentile", rng=0).confidence_interval
     return found.low, found.high

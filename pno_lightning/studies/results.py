@@ -9,6 +9,10 @@ import pandas as pd
 from pno_lightning.studies.grid import Run
 from pno_lightning.studies.runner import Runner
 
+# JSON holds no infinity, and a missing figure would drop a method's worst runs from its mean.
+BEYOND_REPAIR = {"test/regret": np.inf, "test/relative_regret": np.inf, "test/quality": -np.inf}
+EPOCHS_RANKED_BY = ["val/unrepairable", "val/repaired_regret", "val/regret"]
+
 
 def run_folder(runner: Runner, run: Run) -> Path | None:
     result = runner.result(run)
@@ -30,10 +34,14 @@ def collect(
             continue
         scores = json.loads((folder / "test.json").read_bytes())
         figures = {name: value for name, value in scores.items() if "/" in name}
-        figures["test/samples"] = len(scores["regrets"])
+        if "regrets" in scores:
+            figures["test/samples"] = len(scores["regrets"])
+        if scores.get("test/unrepairable"):
+            figures |= BEYOND_REPAIR
         epochs = _epochs(folder / "metrics.csv")
         if len(epochs):
-            figures |= epochs.loc[epochs["val/regret"].idxmin()].drop("epoch").to_dict()
+            ranks = [name for name in EPOCHS_RANKED_BY if name in epochs]
+            figures |= epochs.sort_values(ranks, kind="stable").iloc[0].drop("epoch").to_dict()
             curves.append(epochs.assign(**levels)[[*levels, *epochs]])
         where = folder.relative_to(runner.folder).as_posix()
         rows.append(levels | figures | {"seconds": result["seconds"], "folder": where, "error": ""})
@@ -43,9 +51,13 @@ def collect(
 def regrets_by_seed(runs: pd.DataFrame, folder: Path) -> dict[int, np.ndarray]:
     """Each test sample's regret, for those of one cell's runs that finished."""
     return {
-        run.seed: np.array(json.loads((folder / run.folder / "test.json").read_bytes())["regrets"])
+        run.seed: _regrets(folder / run.folder / "test.json")
         for run in runs[runs["error"] == ""].itertuples()
     }
+
+
+def _regrets(path: Path) -> np.ndarray:
+    return np.nan_to_num(np.array(json.loads(path.read_bytes())["regrets"], float), nan=np.inf)
 
 
 def regret_at_stake(runs: pd.DataFrame) -> float:

@@ -3,6 +3,7 @@
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ def summarize(study: Study, results: pd.DataFrame, folder: Path) -> pd.DataFrame
     cells = dict(iter(results.groupby(axes, sort=False)))
     for cell, runs in cells.items():
         for metric in study.metrics:
-            row = dict(zip(axes, cell, strict=True)) | {"metric": metric}
+            row: dict[str, Any] = dict(zip(axes, cell, strict=True)) | {"metric": metric}
             row |= {"runs": len(_values(runs, metric)), "mean": _mean(runs, metric)}
             row["low"], row["high"] = interval(runs, metric, folder)
             for axis, level in study.baselines.items():
@@ -58,7 +59,7 @@ def _p(runs: pd.DataFrame, baseline: pd.DataFrame, metric: str, folder: Path) ->
 
 def _needs_samples(runs: pd.DataFrame, metric: str) -> bool:
     """Whether the test samples hold noise that the seeds can't show."""
-    return metric in FROM_REGRETS and len(_values(runs, metric)) > 0 and _share_samples(runs)
+    return metric in FROM_REGRETS and math.isfinite(_mean(runs, metric)) and _share_samples(runs)
 
 
 def _share_samples(runs: pd.DataFrame) -> bool:
@@ -68,7 +69,7 @@ def _share_samples(runs: pd.DataFrame) -> bool:
 
 def _mean(runs: pd.DataFrame, metric: str) -> float:
     values = _values(runs, metric)
-    return values.mean() if len(values) else math.nan
+    return float(values.mean()) if len(values) else math.nan
 
 
 def as_markdown(study: Study, summary: pd.DataFrame) -> str:

@@ -36,6 +36,12 @@ def _judge(runs: pd.DataFrame, baseline: str, folder: Path) -> str:
         return f"No verdict: {best} and {baseline} have no finished seed in common."
     if any(len(ours[seed]) != len(theirs[seed]) for seed in seeds):
         return f"No verdict: {best} and {baseline} were tested on different samples."
+    failing = [sum(np.isinf(each[seed]).sum() for seed in seeds) for each in (ours, theirs)]
+    if any(failing):
+        return (
+            f"Best on validation data: {best}. Over all seeds, {failing[0]:,} of its test plans "
+            f"and {failing[1]:,} of {baseline}'s are beyond repair, so no gain can be measured."
+        )
     gain = estimate([theirs[seed] - ours[seed] for seed in seeds], regret_at_stake(runs))
     before = np.mean([theirs[seed].mean() for seed in seeds])
     share = f", or {abs(gain.mean) / before:.1%}," if before else ""

@@ -1,3 +1,4 @@
+import json
 import math
 import os
 import signal
@@ -17,6 +18,7 @@ import pno_lightning as pno
 from pno_lightning.cli import main
 from pno_lightning.studies.grid import Study
 from pno_lightning.studies.intervals import bootstrap_interval, estimate, welch
+from pno_lightning.studies.report import write_report
 from pno_lightning.studies.runner import Runner
 
 SMALL = {
@@ -272,3 +274,22 @@ def test_runs_are_spread_over_the_gpus(monkeypatch, extra, expected):
     runner, runs = Runner(chosen, OUTPUT, note_gpu, workers=2), chosen.runs(extra)
     assert runner.run_all(runs) == {}
     assert [(runner.place(run) / "gpu").read_text() for run in runs] == expected
+
+
+def test_a_seed_with_a_plan_beyond_repair_is_not_dropped_from_the_mean():
+    methods = {"ML": {"model": "TwoStage"}, "Trees": {"model": "Regressor"}}
+    settings = {"grid": {}, "plots": [{"x": "epoch"}], "metrics": ["test/regret"], "verdict": True}
+    chosen = Study.read(written(methods=methods, **settings))
+    runner, runs = Runner(chosen, OUTPUT, note_gpu, workers=1), chosen.runs([])
+    for run in runs:
+        fails = run.label == "Digits ML seed=1"
+        scores = {"test/regret": None if fails else 2.0, "test/unrepairable": 0.5 * fails}
+        scores |= {"test/optimum": 9.0, "regrets": [1.0, None if fails else 3.0]}
+        (folder := runner.place(run) / "fit").mkdir(parents=True)
+        (folder / "test.json").write_text(json.dumps(scores))
+        (folder / "config.yaml").write_text("trainer: {logger: null}")
+        (folder / "metrics.csv").write_text(f"epoch,val/regret\n0,{'inf' if fails else 2}")
+        (folder.parent / "result.json").write_text('{"folder": "fit", "seconds": 1}')
+    table = write_report(runner, runs, {})
+    assert "| ML | 2 | inf |" in table and "| Trees | 2 | 2 [0, " in table
+    assert "0 of its test plans and 1 of ML's are beyond repair" in table
