@@ -23,6 +23,8 @@ class DailyDemand(ProblemData):
         val_share: The share of the other days, the latest of them, that chooses the epoch.
     """
 
+    predicts = "demand"
+
     def __init__(self, val_share: float = 0.2, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not 0 <= val_share < 1:
@@ -32,6 +34,9 @@ class DailyDemand(ProblemData):
     def split_identity(self) -> tuple[str, dict[str, Any]]:
         return type(self).__name__, {"val_share": self.val_share}
 
+    def time_order(self, split: str) -> torch.Tensor:
+        return torch.arange(len(self.samples(split)))
+
     def in_time_order(
         self, problem: Problem, features: np.ndarray, demand: np.ndarray
     ) -> tuple[Task, dict[str, Samples]]:
@@ -40,7 +45,7 @@ class DailyDemand(ProblemData):
         days = {"train": slice(trained), "val": slice(trained, seen), "test": slice(seen, None)}
         if trained == seen:
             del days["val"]
-        task = Task(problem, [features.shape[1]], pairing="shared", predicts="demand")
+        task = Task(problem, [features.shape[1]], pairing="shared", predicts=self.predicts)
         rows, labels = torch.tensor(features).float()[:, None], torch.tensor(demand)
         return task, {split: Samples(rows[own], labels[own]) for split, own in days.items()}
 

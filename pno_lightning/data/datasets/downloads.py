@@ -23,7 +23,9 @@ class Source(NamedTuple):
 _GITHUB = "https://raw.githubusercontent.com"
 _MNIST = "https://ossci-datasets.s3.amazonaws.com/mnist"
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
-_PJM = f"{_GITHUB}/locuslab/e2e-model-learning/2bf43848ac26e25321fea7bfeddf2a24135aa192/power_sched"
+_DONTI = f"{_GITHUB}/locuslab/e2e-model-learning/2bf43848ac26e25321fea7bfeddf2a24135aa192"
+_PJM = f"{_DONTI}/power_sched"
+_MANDI = f"{_GITHUB}/PredOpt/predopt-benchmarks/1a8e048c5aa640f73a05e29878b8e1e8f6f73610"
 _YAZ = f"{_GITHUB}/d3group/ddop/fad8f7f319ad1afb96fe7962cd146cb423d178be/ddop/datasets/data"
 _MNIST_DIGESTS = {
     "train-images-idx3-ubyte": "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -37,15 +39,34 @@ _CORA_DIGESTS = {
     "ind.cora.graph": "58f13302f39dde8852dad6fe6d15b89b077b6d7f837626bce671ef80344b383d",
     "ind.cora.test.index": "297ce89af2b51a6a194181c7dbe1796c6a1cf9cd9349a88383b1b1e227867875",
 }
+# Only the diverse matching needs these, so a folder that lacks them still serves the plain one.
+_CORA_FIELDS = {
+    "ind.cora.ally": "2b998f5cc7fedc86e7f97ca2498f47a1ffc1462c29e2d578b23bf3f62b6e7d71",
+    "ind.cora.ty": "41f5ac76596a1699cc33f53084a2419e92961c42bb75f36fc38e616d348532ad",
+}
+_SCHEDULING_DIGESTS = {
+    "load1": "770617778a56cf167d5ef389462e7ede95ac4a456eaa2cc6d3f68b60f62593d8",
+    "load2": "63d4ddf681780fa72ae1bcfd663f9838feefde9abb7dda91d8a4ba3b7410ca2c",
+    "load3": "0a73bbf82b49cb948f62e5ff1f64832f30f390d546a1d0ac91b752e4c5af9225",
+}
 SOURCES = {
     **{f"MNIST/raw/{n}": Source(f"{_MNIST}/{n}.gz", sha) for n, sha in _MNIST_DIGESTS.items()},
     **{f"Cora/raw/{n}": Source(f"{_PLANETOID}/{n}", sha) for n, sha in _CORA_DIGESTS.items()},
+    **{f"Cora/raw/{n}": Source(f"{_PLANETOID}/{n}", sha) for n, sha in _CORA_FIELDS.items()},
+    **{
+        f"ICON/{n}.txt": Source(f"{_MANDI}/Energy/SchedulingInstances/{n}/day01.txt", sha)
+        for n, sha in _SCHEDULING_DIGESTS.items()
+    },
+    "PJM/storage_data.csv": Source(
+        f"{_DONTI}/battery_storage/storage_data.csv",
+        "fa36a0c858ca049c3b1f0accec296810687695151807f45098c9ebee6b5d8dcf",
+    ),
     "ICON/prices2013.dat": Source(
         f"{_GITHUB}/JayMan91/aaai_predit_then_optimize/abf44ad0769d7d16040dd890008722c90cc20406/prices2013.dat",
         "c8086b6b026c1edce01bea265392e42ce46245e9f7f5e88d871232e8c6176faf",
     ),
     "ICON/Data.npz": Source(
-        f"{_GITHUB}/PredOpt/predopt-benchmarks/1a8e048c5aa640f73a05e29878b8e1e8f6f73610/Knapsack/Trainer/Data.npz",
+        f"{_MANDI}/Knapsack/Trainer/Data.npz",
         "7b512a53d6568af4a5c9b4d600086dc7acf49903d67bd434a05ce55bd828e07e",
     ),
     "PJM/pjm_load_data_2008-11.txt": Source(
@@ -84,6 +105,7 @@ def data_folder() -> Path:
 def download(folder: str) -> None:
     """Fetch what is missing of one data set's files, such as those under `MNIST`."""
     names = [name for name in SOURCES if name.startswith(f"{folder}/")]
+    names = [name for name in names if Path(name).name not in _CORA_FIELDS]
     _download([name for name in names if not (data_folder() / name).exists()])
 
 

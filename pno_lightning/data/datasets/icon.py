@@ -30,6 +30,8 @@ class ICONData(ProblemData):
         val_share: The share of the other 70% that is held out to choose the epoch.
     """
 
+    seen_share = 0.7
+
     def __init__(
         self,
         prices: Prices = "real",
@@ -85,7 +87,7 @@ class ICONData(ProblemData):
                 f"size is {size}, but the prices fill only {len(windows)} samples of {width} items."
             )
         order = torch.randperm(len(windows), generator=self.generator("split"))[:size]
-        seen, test = order.tensor_split([round(0.7 * size)])
+        seen, test = order.tensor_split([round(self.seen_share * size)])
         if first_test is not None:
             seen, test = order[order < first_test], order[order >= first_test]
         val, train = seen.tensor_split([math.ceil(self.val_share * len(seen) - 1e-9)])
