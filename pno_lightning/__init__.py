@@ -82,6 +82,8 @@ _MODULES = {
         "BranchAndLearnCorrection",
         "Regressor",
         "Boosted",
+        "Auto",
+        "Forecast",
         "Hedged",
         "ScoreFunction",
         "CachingMethod",

@@ -41,6 +41,8 @@ DETERMINISTIC = {
         partial(pno.SPOPlus, optimizer=partial(torch.optim.SGD, momentum=0.5)),
         partial(pno.Arrays, FEATURES, FEATURES.flip(1).exp(), problem=pno.Knapsack([1] * 4, 2)),
     ),
+    "Auto": (pno.Auto, partial(Synthetic, "values", 9)),
+    "Forecast": (partial(pno.Forecast, 0), partial(Synthetic, "values", 9)),
     "Hedged": (pno.Hedged, partial(Synthetic, "weights", 9)),
     "B&L": (pno.BranchAndLearn, partial(Synthetic, "cover", 9)),
     "B&L-C": (pno.BranchAndLearnCorrection, partial(Synthetic, "weights", 21)),

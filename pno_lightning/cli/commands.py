@@ -65,6 +65,7 @@ class Commands(LightningCLI):
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         if self.command == "fit":
+            parser.set_defaults(model={"class_path": "pno_lightning.Auto"})
             parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint to resume from.")
             parser.add_argument(
                 "--then_test", type=bool, default=False, help="Test the best checkpoint afterwards."

@@ -14,11 +14,13 @@ from pno_lightning.checkpoint import read_record
 from pno_lightning.cli import tracking
 from pno_lightning.files import replacing, write_result
 from pno_lightning.runtime.console import quieten
-from pno_lightning.runtime.scores import random_scores
+from pno_lightning.runtime.scores import baseline_scores, random_scores
 from pno_lightning.spec import describe
 from pno_lightning.yaml_text import as_yaml
 
 SHOWN = ("regret", "relative_regret", "quality", "objective")
+
+Scores = dict[str, float]
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> Path:
@@ -91,12 +93,12 @@ class Reporter(Callback):
         self._show_notes(pl_module)
 
     def _write(self, method: Any, split: str, title: str) -> None:
-        random = _show(method, split, method.scores[split], title)
+        rivals = _show(method, split, method.scores[split], title)
         if method.trainer.is_global_zero:
             origin = {"checkpoint": self.checkpoint, "data": self.config["data"]}
             if "regret" in method.sample_results:
                 origin["regrets"] = list(map(_finite, method.sample_results["regret"].tolist()))
-            write_scores(self.output, split, method.scores[split], random, origin)
+            write_scores(self.output, split, method.scores[split], rivals, origin)
             print(f"Wrote {self.output}")
         self._show_notes(method)
 
@@ -107,24 +109,40 @@ class Reporter(Callback):
                 print(note)
 
 
-def _show(method: Any, split: str, scores: dict[str, float], title: str) -> dict[str, float]:
+def _show(method: Any, split: str, scores: dict[str, float], title: str) -> dict[str, Scores]:
+    """Print the scores, and return those of the rivals that they are set beside."""
     if "regret" not in scores:  # without true values there is only the distance between decisions
         if method.trainer.is_global_zero:
             print(f"\n{title}: decision error {scores['decision_error']:.4f}\n")
         return {}
     random = random_scores(method.data, split, method.oracle)
+    name, baseline = baseline_scores(method.data, split, method.oracle, method.fitted_on["mean"])
     if method.trainer.is_global_zero:
-        print("\n" + summary(title, type(method).__name__, scores, random) + "\n")
-    return random
+        print("\n" + summary(title, type(method).__name__, scores, random, name, baseline) + "\n")
+    return {"random": random} | ({"baseline": baseline} if baseline else {})
 
 
-def summary(title: str, method: str, scores: dict[str, float], random: dict[str, float]) -> str:
-    width = max(len(method), len("random choice"))
+def summary(
+    title: str,
+    method: str,
+    scores: Scores,
+    random: Scores,
+    baseline_name: str = "",
+    baseline: Scores | None = None,
+) -> str:
+    rows = [(method, scores), (baseline_name, baseline), ("random choice", random)]
+    shown = [(name, row) for name, row in rows if row]
+    width = max(len(name) for name, _ in shown)
     lines = [f"{title} (mean optimum {scores['optimum']:.6g})"]
     lines.append("  ".join([" " * width, *(f"{name:>15}" for name in SHOWN)]))
-    for name, row in ((method, scores), ("random choice", random)):
+    for name, row in shown:
         cells = ["undefined" if math.isnan(row[key]) else f"{row[key]:.4f}" for key in SHOWN]
         lines.append("  ".join([name.ljust(width), *(f"{cell:>15}" for cell in cells)]))
+    if baseline and math.isfinite(gain := baseline["regret"] - scores["regret"]):
+        lines.append(
+            f"Against the baseline, {baseline_name}, it {'gains' if gain >= 0 else 'loses'} "
+            f"{abs(gain):.6g} a sample, in the objective's unit."
+        )
     if share := scores.get("unrepairable"):
         lines.append(
             f"{share:.1%} of the plans broke the true constraints beyond repair, so their regret "
@@ -142,10 +160,10 @@ def write_scores(
     path: Path,
     split: str,
     scores: dict[str, float],
-    random: dict[str, float],
+    rivals: dict[str, Scores],
     origin: dict[str, Any],
 ) -> None:
     figures = {f"{split}/{name}": value for name, value in scores.items()}
-    figures |= {f"random/{name}": random[name] for name in SHOWN if random}
+    figures |= {f"{rival}/{name}": own[name] for rival, own in rivals.items() for name in SHOWN}
     defined = {name: _finite(value) for name, value in figures.items()}
     write_result(path, json.dumps(defined | origin, indent=2) + "\n")

@@ -1,13 +1,14 @@
 """What every DataModule shares: loading once, solving once, and batching by indexing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from torch import Tensor
 
 from pno_lightning.checkpoint import read_record, rebuild_as, settings_among
 from pno_lightning.data.batches import on_device
@@ -31,6 +32,7 @@ class ProblemData(Adjustable, LightningDataModule):
     """
 
     learned: dict[str, Any] | None = None  # plain values that later data must be read with
+    forecast: Sequence[str] = ()  # the features that hold a forecast which the user already has
     _loading = False
 
     def __init__(self, batch_size: int = 32, eval_batch_size: int = 256, seed: int = 0) -> None:
@@ -100,6 +102,20 @@ class ProblemData(Adjustable, LightningDataModule):
     def notes(self) -> list[str]:
         """Sentences on how the data was read, such as what was left out, for a run's summary."""
         return []
+
+    def time_order(self, split: str) -> Tensor | None:
+        """A split's samples from the earliest to the latest, if they have such an order."""
+        return None
+
+    def feature_place(self, column: int | str) -> tuple[int, float]:
+        """A feature's position among an item's, and what to add to it for the number as given."""
+        count = math.prod(self.task.feature_shape)
+        if not isinstance(column, int) or not 0 <= column < count:
+            raise InputError(
+                f"{type(self).__name__} has no feature {column!r}: give a position from 0 to "
+                f"{count - 1}."
+            )
+        return column, 0.0
 
     def samples(self, split: str, epoch: int = 0) -> Samples:
         """The samples of a split. A subclass may draw other ones in each training epoch."""

@@ -1,5 +1,6 @@
 """LightningModules, one a method."""
 
+from pno_lightning.methods.auto import Auto
 from pno_lightning.methods.base import Method
 from pno_lightning.methods.blackbox import Blackbox
 from pno_lightning.methods.boosted import Boosted
@@ -7,6 +8,7 @@ from pno_lightning.methods.branch_and_learn import BranchAndLearn, BranchAndLear
 from pno_lightning.methods.caching import CachingMethod
 from pno_lightning.methods.contrastive import Contrastive
 from pno_lightning.methods.fenchel_young import FenchelYoung
+from pno_lightning.methods.forecast import Forecast
 from pno_lightning.methods.gradient import GradientMethod
 from pno_lightning.methods.hedged import Hedged
 from pno_lightning.methods.identity import Identity
@@ -27,6 +29,7 @@ from pno_lightning.runtime.docstrings import document_inherited_settings
 __all__ = [
     "IMLE",
     "QPTL",
+    "Auto",
     "Blackbox",
     "Boosted",
     "BranchAndLearn",
@@ -34,6 +37,7 @@ __all__ = [
     "CachingMethod",
     "Contrastive",
     "FenchelYoung",
+    "Forecast",
     "GradientMethod",
     "Hedged",
     "Identity",

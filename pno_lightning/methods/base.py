@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
+from pno_lightning.data.baselines import training_mean
 from pno_lightning.data.batches import as_features, on_cpu, sent_to
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
@@ -41,6 +42,8 @@ from pno_lightning.runtime.scores import (
 )
 from pno_lightning.spec import Adjustable, describe, files_named, rebuild
 
+FITTED_ON = "data", "split", "learned", "files", "mean"
+
 
 class Method(Adjustable, RunModule):
     """Predicts a problem's parameter, decides on the prediction, and is scored by regret.
@@ -67,7 +70,7 @@ class Method(Adjustable, RunModule):
         self.scores: dict[str, dict[str, float]] = {}  # the latest of each split, in float64
         self.sample_results: Columns = {}  # of the latest evaluation or prediction, in order
         self.trainer_settings: dict[str, Any] = {}  # what the command line resumes with
-        self.fitted_on: dict[str, Any] = dict.fromkeys(["data", "split", "learned", "files"])
+        self.fitted_on: dict[str, Any] = dict.fromkeys(FITTED_ON)
         self._scored: list[Columns] = []
         self._solver_seconds = 0.0
 
@@ -136,6 +139,7 @@ class Method(Adjustable, RunModule):
             "data": described,
             "split": describe(data.split_identity()),
             "learned": data.learned,
+            "mean": training_mean(data.task, data.samples("train")).tolist(),  # for summaries
             "files": sorted(
                 {
                     *(self.fitted_on["files"] or []),
@@ -156,7 +160,7 @@ class Method(Adjustable, RunModule):
         if task.predicts_constraint and not self.predicts_constraints:
             raise NotApplicableError(
                 f"{type(self).__name__} predicts the objective only, but the data asks for "
-                f"{' and '.join(task.predicted)}. Use BranchAndLearnCorrection, Hedged, "
+                f"{' and '.join(task.predicted)}. Use Auto, BranchAndLearnCorrection, Hedged, "
                 "ScoreFunction, TwoStage or Regressor."
             )
         if task.predicts_constraint:
@@ -259,13 +263,13 @@ class Method(Adjustable, RunModule):
 
     def restore_record(self, record: dict[str, Any]) -> None:
         self.take_task(rebuild(record["task"]))
-        self.fitted_on = {name: record[name] for name in self.fitted_on}
+        self.fitted_on = {name: record.get(name) for name in FITTED_ON}
         self.scores = record["scores"]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         record = checkpoint[checkpoints.KEY]
-        self.fitted_on = {name: record[name] for name in self.fitted_on}
+        self.fitted_on = {name: record.get(name) for name in FITTED_ON}
         stage = self.attached_trainer and self.trainer.state.fn
         if stage != "fit":
             self.scores = dict(record["scores"])

@@ -79,6 +79,7 @@ class Boosted(DirectMethod):
         self.loss, self.loss_options, self.options = loss, loss_options, options
         self.rounds, self.learning_rate, self.patience = rounds, learning_rate, patience
         self.pretrain_rounds = pretrain_rounds
+        self.kept_rounds = 0  # by the latest fit
         self._trees: dict[str, StoredTrees] = {}
         self._decision_loss()
 
@@ -133,6 +134,7 @@ class Boosted(DirectMethod):
                 best, kept = worth, {name: each.rounds for name, each in trees.items()}
             if idle >= self.patience:
                 break
+        self.kept_rounds = max(kept.values())
         return self._scales | {f"{name}.trees": trees[name].stored(kept[name]) for name in trees}
 
     def _scales_of(self, labels: np.ndarray, real: np.ndarray) -> dict[str, np.ndarray]:

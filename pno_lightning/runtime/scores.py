@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pno_lightning.data import ProblemData
 from pno_lightning.data.base import Batches
+from pno_lightning.data.baselines import column_forecast, mean_forecast
 from pno_lightning.data.batches import on_device
 from pno_lightning.data.samples import Batch, Columns, naming_samples
 from pno_lightning.errors import InputError, SampleError
@@ -114,10 +115,12 @@ def score_split(method: Any, data: ProblemData, split: str, limit: int | None = 
     return scored
 
 
-def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:
-    """The scores of deciding on random positive values, or for a constraint, on random labels."""
-    samples, generator = data.solved(split), data.generator(f"random {split}")
-    solutions, task = samples.solutions, data.task
+def _scores_of_guesses(
+    data: ProblemData, split: str, oracle: Oracle, guessed: Callable[[Tensor, Tensor], Tensor]
+) -> dict[str, float]:
+    """`guessed` gives the predictions for some samples, from their indices and true values."""
+    samples, task = data.solved(split), data.task
+    solutions = samples.solutions
     assert solutions is not None
 
     def scored(index: Tensor, guess: Tensor, true: Tensor, part: slice) -> Columns:
@@ -130,17 +133,42 @@ def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, fl
 
     parts = []
     for index, true in samples.parts(task):
+        job = partial(scored, index, guessed(index, true), true)
+        parts += Ranks.of(data.trainer).share(job, len(index))
+    return summarize(join(parts))
+
+
+def random_scores(data: ProblemData, split: str, oracle: Oracle) -> dict[str, float]:
+    """The scores of deciding on random positive values, or for a constraint, on random labels."""
+    samples, generator, task = data.samples(split), data.generator(f"random {split}"), data.task
+    scale_matters = task.predicts_constraint or not task.problem.objective_function.is_plain
+
+    def guessed(index: Tensor, true: Tensor) -> Tensor:
         guess = 1 - torch.rand(true.shape, generator=generator, dtype=torch.float64)
-        if (
-            task.predicts_constraint or not task.problem.objective_function.is_plain
-        ):  # scale matters
+        if scale_matters:
             mask = task.label_mask(samples.known_of(index).get("mask"))
             real = torch.ones_like(true, dtype=torch.bool) if mask is None else mask
             for part in task.parts.values():
                 seen = true[:, part][real[:, part]]
                 guess[:, part] = seen[((1 - guess[:, part]) * len(seen)).long()]
-        parts += Ranks.of(data.trainer).share(partial(scored, index, guess, true), len(index))
-    return summarize(join(parts))
+        return guess
+
+    return _scores_of_guesses(data, split, oracle, guessed)
+
+
+def baseline_scores(
+    data: ProblemData, split: str, oracle: Oracle, mean: list[float] | None
+) -> tuple[str, dict[str, float]]:
+    """The name and scores of the data's own forecast, or else of the training `mean`, if known."""
+    samples, places = data.samples(split), list(map(data.feature_place, data.forecast))
+
+    def guessed(index: Tensor, true: Tensor) -> Tensor:
+        if places:
+            return column_forecast(data.task, samples.features_of(index), places)
+        return mean_forecast(torch.tensor(mean, dtype=torch.float64), *true.shape)
+
+    name = ", ".join(data.forecast) or "training mean"
+    return name, _scores_of_guesses(data, split, oracle, guessed) if places or mean else {}
 
 
 def join(parts: list[Columns]) -> Columns:

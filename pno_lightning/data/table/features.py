@@ -20,8 +20,8 @@ from pno_lightning.data.table.dates import (
 from pno_lightning.data.table.extremes import absurd, isolated
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.periods import DAY
-from pno_lightning.data.table.sheet import Sheet, first
-from pno_lightning.errors import InputError
+from pno_lightning.data.table.sheet import Sheet, first, plain_header
+from pno_lightning.errors import InputError, suggest
 
 MAX_CELLS = 2**30  # rows × encoded features
 DATE_FEATURES = 11
@@ -120,6 +120,20 @@ def width(rule: Rule) -> int:
     if "categories" in rule:
         return len(rule["categories"])
     return 1 + rule["gaps"] if "median" in rule else DATE_FEATURES + rule.get("hours", 0)
+
+
+def feature_place(rules: list[Rule], column: str) -> tuple[int, float]:
+    """Where a column of numbers stands among the features, and the median that it was less."""
+    place = 0
+    for rule in rules:
+        if plain_header(rule["column"]) == plain_header(column) and "median" in rule:
+            return place, rule["median"]
+        place += width(rule)
+    hint = suggest(column, [rule["column"] for rule in rules if "median" in rule])
+    raise InputError(
+        f"{column!r} is not among the table's features of varying numbers. {hint} To use another "
+        "column, name it as the table's `forecast`."
+    )
 
 
 @dataclass

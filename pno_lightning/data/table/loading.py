@@ -78,6 +78,10 @@ class Loading:
                 instances.periods.sheet = named
         return self._samples(encoding, values)
 
+    def in_time(self, split: str) -> np.ndarray:
+        """The split's samples, from the earliest to the latest."""
+        return self.instances.in_time.argsort()[self.members[split]].argsort()
+
     def _instances(self) -> Instances:
         table, trained = self.table, self.learned.get("dates", {})
         if table.source is None:
@@ -100,7 +104,7 @@ class Loading:
 
     def _read(self, source: Any) -> Sheet:
         table = self.table
-        wanted = [*table.roles, *(table.features or [])]
+        wanted = [*table.roles, *(table.features or []), *self._own_forecast()]
         sheet = read_sheet(source, wanted, table.encoding, table.sheet)
         sheet.decimal, sheet.day_first = table.decimal, table.day_first
         sheet.date_format = table.date_format
@@ -170,7 +174,8 @@ class Loading:
         rules = self.learned.get("features") or self._rules(sheet, np.flatnonzero(by_row == TRAIN))
         derived = set(table.series.names)
         fitted = [rule["column"] for rule in rules if rule["column"] not in derived]
-        if table.features is not None and [c for c in table.features if c not in derived] != fitted:
+        given = [column for column in table.features or () if column not in derived]
+        if table.features is not None and fitted not in (given, self._with_forecast(given)):
             raise InputError(f"the model was trained on the features {fitted}: keep them.")
         watched = by_row == TEST if self.purpose != "fit" else np.isin(by_row, [VAL, TEST])
         encoding = Encoding(sheet, rules, watched)
@@ -178,6 +183,15 @@ class Loading:
             deciding = self.purpose == "predict"
             expectations.hold_features(self.instances, encoding, self.learned, deciding)
         return encoding
+
+    def _own_forecast(self) -> list[str]:
+        """The forecast's columns that are in the file, and not derived."""
+        derived = set(map(plain_header, self.table.series.names))
+        return [column for column in self.table.forecast if plain_header(column) not in derived]
+
+    def _with_forecast(self, columns: list[str]) -> list[str]:
+        listed = set(map(plain_header, columns))
+        return [*columns, *(c for c in self._own_forecast() if plain_header(c) not in listed)]
 
     def _rules(self, sheet: Sheet, training: np.ndarray) -> list[Rule]:
         table, series = self.table, self.table.series
@@ -193,6 +207,7 @@ class Loading:
                 if place not in taken and place not in targets and header.strip()
             ]
             announce(f"Features: {', '.join(columns)}.")
+        columns = self._with_forecast(columns)
         for column in [*columns, *series.relative]:
             if sheet.find(column) in targets:
                 raise InputError(f"{column!r} is to be predicted, so it can't be a feature too.")

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pno_lightning.data.base import ProblemData
 from pno_lightning.data.samples import Columns, Samples
 from pno_lightning.data.table import output
+from pno_lightning.data.table.features import feature_place
 from pno_lightning.data.table.loading import Loading, Purpose, announce
 from pno_lightning.data.table.parameters import Parameters
 from pno_lightning.data.table.periods import Period
@@ -32,6 +35,8 @@ class Table(ProblemData):
         period: The stretch of that time which is one instance.
         known: Parameters that are known when deciding, each with its column or columns.
         features: The columns to predict from; by default those with no other role.
+        forecast: The column of a forecast that you already have, or one for each predicted column.
+            It is a feature too, and summaries and backtests compare with deciding on it.
         categorical: Features whose numbers are labels, not amounts.
         lags: Columns whose values so many periods earlier are features, like `{price: [2, 7]}`.
         rolling: Likewise, their means over so many periods, from the column's shortest lag back.
@@ -82,6 +87,7 @@ class Table(ProblemData):
         period: Period = "day",
         known: dict[str, str | list[str]] | None = None,
         features: list[str] | None = None,
+        forecast: str | list[str] | None = None,
         categorical: Sequence[str] = (),
         lags: dict[str, int | list[int]] | None = None,
         rolling: dict[str, int | list[int]] | None = None,
@@ -130,6 +136,7 @@ class Table(ProblemData):
         self.parameters = Parameters(problem, _columns(predict), _columns(known))
         self.series = Series(_counts(lags), _counts(rolling), _listed(relative))
         self.features = None if features is None else _listed(features)
+        self.forecast = _listed(forecast)
         self.categorical, self.max_categories = _listed(categorical), max_categories
         self.item_order = item_order and [_listed(each) for each in item_order]
         self.split, self.split_by, self.incomplete = split, split_by, incomplete
@@ -210,6 +217,14 @@ class Table(ProblemData):
         """Each split's range, what was left out, and how new rows depart from training's."""
         self.setup()
         return self._loaded.notes
+
+    def time_order(self, split: str) -> Tensor | None:
+        self.setup()
+        return None if self.split_by == "random" else torch.from_numpy(self._loaded.in_time(split))
+
+    def feature_place(self, column: int | str) -> tuple[int, float]:
+        self.setup()
+        return feature_place((self.learned or {})["features"], str(column))
 
     def sample_name(self, split: str, sample: int) -> str:
         instances, number = self._loaded.instances, self._loaded.members[split][sample]

@@ -1,0 +1,164 @@
+"""Who enters the race, and the work that each is reckoned to take.
+
+Work is counted from the task's sizes alone, never from a clock. A unit is about what a simple
+problem's solver spends on one variable.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from pno_lightning.data import Samples
+from pno_lightning.methods.auto.views import View, Views, is_tabular
+from pno_lightning.methods.base import Method
+from pno_lightning.methods.boosted import Boosted
+from pno_lightning.methods.hedged import Hedged
+from pno_lightning.methods.regressor import Regressor
+from pno_lightning.methods.spo_plus import SPOPlus
+from pno_lightning.methods.two_stage import TwoStage
+from pno_lightning.oracles import Oracle
+from pno_lightning.predictors import MLP, Recipe, Task
+from pno_lightning.problems.base import defines
+
+RIDGE = Recipe("sklearn.linear_model.RidgeCV", {"alphas": np.logspace(-2, 4, 13).tolist()})
+BATCH = 32  # samples
+STEP, TREE = 1500, 150  # the work of a network's step, and of a tree, whatever their size
+SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7}
+LARGE_TREES = {"extra_trees": True, "num_leaves": 31, "feature_fraction": 0.5}
+HIDDEN = 64
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A method that may be trained for more or fewer passes over the samples.
+
+    Args:
+        make: Takes the number of passes, and the oracle's settings by keyword.
+        passes: The fewest that are worth running, and the most.
+        sample_work: That of one pass, for each sample.
+        pass_work: That of one pass, whatever the samples.
+        decision_work: That of deciding one sample, beyond a single solve.
+        forecasts: Whether it predicts the values' mean. Otherwise its predictions are scores.
+    """
+
+    name: str
+    make: Callable[..., Method]
+    view: View
+    passes: tuple[int, int]
+    sample_work: float
+    pass_work: float = 0
+    decision_work: float = 0
+    forecasts: bool = False
+
+
+def solve_work(task: Task, oracle: Oracle, samples: Samples) -> float:
+    """Of one solve, by the kind of model."""
+    first, problem = torch.arange(1), task.problem
+    true = task.named(task.combine(samples.labels_of(first)))
+    gains, constraints, *_ = oracle.reader.read({**true, **samples.known_of(first)})
+    variables = gains.shape[1]
+    growth = max(1, variables / 200)
+    if defines(problem, "solve"):
+        return variables * growth / 2
+    model = constraints.formulation
+    if model.integer.any() and not model.integer_vertices.all():
+        return variables * growth * 10
+    return variables * growth * (0.25 if model.is_linear else 2)
+
+
+class Field:
+    """The candidates for one task.
+
+    Args:
+        values: The number of labels in a sample.
+        solve: The work of one solve.
+    """
+
+    def __init__(self, views: Views, values: int, solve: float) -> None:
+        self.views, self.task, self.values, self.solve = views, views.task, values, solve
+        self.rows = values if self.task.layout.has_items else 1
+        self.rich: View = "context" if views.has_context else "scaled"
+
+    def candidates(self, is_tiny: bool) -> list[Candidate]:
+        """The likeliest to win come first."""
+        if not is_tabular(self.task):
+            plain = self.network("network", "raw", [200], TwoStage)
+            if self.task.predicts_constraint:
+                return [plain]
+            return [plain, self.network("network on SPO+", "raw", [200], SPOPlus)]
+        field = self._for_constraints() if self.task.predicts_constraint else self._for_objective()
+        return field[:3] if is_tiny else field
+
+    def _for_objective(self) -> list[Candidate]:
+        return [
+            self.linear(),
+            self.trees("small trees on SPO+", "spo_plus", SMALL_TREES),
+            self.trees("small trees", "mse", SMALL_TREES),
+            self.hedged("linear on a log scale", self.rich, estimator=RIDGE),
+            self.network("network on SPO+", self.rich, [HIDDEN], SPOPlus),
+            self.network("network", self.rich, [HIDDEN], TwoStage),
+            self.network("linear on SPO+", self.rich, [], SPOPlus),
+            *self._for_many_rows(
+                self.trees("trees on SPO+", "spo_plus", LARGE_TREES),
+                self.trees("trees", "mse", {}, "scaled"),
+            ),
+        ]
+
+    def _for_many_rows(self, *candidates: Candidate) -> tuple[Candidate, ...]:
+        return candidates if self.task.layout.has_items else ()
+
+    def _for_constraints(self) -> list[Candidate]:
+        forest = {"kind": "extra_trees", "options": {"min_samples_leaf": 5, "n_estimators": 30}}
+        return [
+            self.linear(),
+            self.hedged("hedged linear on a log scale", "scaled", estimator=RIDGE),
+            self.trees("small trees", "mse", SMALL_TREES),
+            self.hedged("hedged forest", "scaled", **forest),
+            self.hedged("hedged linear", "scaled", estimator=RIDGE, relative=False),
+        ]
+
+    def _width(self, view: View) -> int:
+        return math.prod(self.views.task_for(view).feature_shape)
+
+    def linear(self) -> Candidate:
+        def make(passes: int, **settings: Any) -> Method:
+            return Regressor(estimator=RIDGE, **settings)
+
+        work = self.rows * self._width(self.rich) / 10
+        return Candidate("linear", make, self.rich, (1, 1), work, forecasts=True)
+
+    def hedged(self, name: str, view: View, **own: Any) -> Candidate:
+        def make(passes: int, **settings: Any) -> Method:
+            return Hedged(**own, **settings)
+
+        work = self.rows * self._width(view) * (0.6 if "estimator" in own else 6)
+        deciding = 100 * (self.solve + 5 * self.values) * self.task.predicts_constraint
+        return Candidate(name, make, view, (1, 1), work, 0, deciding, forecasts=True)
+
+    def trees(
+        self, name: str, loss: Any, options: dict[str, Any], view: View | None = None
+    ) -> Candidate:
+        def make(passes: int, **settings: Any) -> Method:
+            rate = float(np.clip(12 / passes, 0.05, 0.2))
+            patience = max(passes // 5, 5)
+            return Boosted(loss, None, passes, rate, patience, options=options, **settings)
+
+        view, outputs = view or self.rich, self.values // self.rows
+        growing = self.values * (0.1 + self._width(view) / 400)
+        work = growing + self.solve * (loss != "mse")
+        return Candidate(name, make, view, (30, 250), work, TREE * outputs, forecasts=loss == "mse")
+
+    def network(self, name: str, view: View, hidden: list[int], kind: Any) -> Candidate:
+        rate = 0.001 if view == "raw" else 0.01 if hidden else 0.05
+        rates = {"learning_rate": rate, "final_learning_rate": rate / 10, "weight_decay": 0.1}
+
+        def make(passes: int, **settings: Any) -> Method:
+            return kind(predictor=MLP(hidden), **rates, **settings)
+
+        layers = self.rows * (self._width(view) + 20) * (sum(hidden) + 8) / 5000
+        work = STEP / BATCH + layers + self.solve * (kind is not TwoStage)
+        return Candidate(name, make, view, (5, 30), work, 2 * STEP, forecasts=kind is TwoStage)
