@@ -90,7 +90,7 @@ def test_extra_callbacks_keep_the_checkpoints():
         ([*SPO, "--data.items=5000"], "no problem-samples"),
         ([*SPO, "--data.source=mnist"], "--data.source digits"),
         ([*DIGITS, "--model=QPTL", "--model.gamma=0"], "gamma must be"),
-        (DIGITS, "required: --model"),
+        (["--model=SPOPlus"], "required: --data"),
         (["-c", "absent.yaml"], "does not exist"),
     ],
 )

@@ -209,7 +209,7 @@ class Race:
             if stop_after and isinstance(method, Boosted):
                 method.rounds = stop_after
             stopping = _Stopping(stop_after, patience=max(passes // 3, 3))
-            _trainer(method, passes, [stopping, BestWeights()]).fit(method, data)
+            _inner_trainer(method, passes, [stopping, BestWeights()]).fit(method, data)
             best = method.kept_rounds if isinstance(method, Boosted) else stopping.best_epochs
             outcome = Outcome(stored_member(method, candidate.view), max(best, 1))
             if not len(fold.held_out):
@@ -243,7 +243,7 @@ class _Stopping(Callback):
         trainer.should_stop |= epochs >= (self.stop_after or self.best_epochs + self.patience)
 
 
-def _trainer(method: Method, epochs: int, callbacks: list[Callback]) -> Trainer:
+def _inner_trainer(method: Method, epochs: int, callbacks: list[Callback]) -> Trainer:
     """One that takes no notice of the run, or the cluster, that it is inside."""
     settings: dict[str, Any] = DEFAULTS | {"max_epochs": epochs, "accelerator": "cpu"}
     settings |= dict.fromkeys(["logger", "enable_progress_bar", "enable_checkpointing"], False)
