@@ -251,10 +251,9 @@ class Formulation:
             return self
         blocks = np.arange(copies)[:, None]
         data = {name: getattr(self, name) for name in PER_SAMPLE}
-        return replace(
-            self,
+        return self.with_arrays(
             row_start=np.append(0, self.row_start[1:] + blocks * len(self.columns)),
-            columns=(self.columns + blocks * self.variables).ravel(),
+            columns=(self.columns + blocks * self.variables).ravel().astype(np.uint32),
             equal=np.tile(self.equal, copies),
             integer=np.tile(self.integer, copies),
             **{name: np.resize(a, (1, copies * a.shape[1])) for name, a in data.items()},

@@ -98,7 +98,7 @@ def test_ties_owe_nothing_to_history_batch_or_threads(backend, problem, varying,
     values = torch.randint(0, 3, (40, 9)).double()
     known = {"mask": torch.rand(40, 9) < 0.8} if varying else {}
     if varying and isinstance(problem, pno.Knapsack):
-        known["weights"] = torch.randint(0, 3, (40, *problem.fixed["weights"].shape[1:]))
+        known["weights"] = torch.randint(0, 3, (40, *problem.parameters["weights"].value.shape[1:]))
         known["weights"][::2] = 1
 
     def solve(oracle, index):

@@ -7,7 +7,13 @@ from pno_lightning.problems.formulation import Formulation
 
 CORE = 20  # variables
 FROM_SIZE = 100  # integer variables; a smaller problem is solved whole just as fast
+MOST_ROWS = 10  # with more, the relaxation rules out too few variables to pay for itself
 MARGIN = 1e-3  # on costs whose largest is about 2¹⁶, far above the solvers' errors
+
+
+def has_core(f: Formulation) -> bool:
+    is_plain = f.is_linear and f.separate is None and f.needs_branching
+    return is_plain and len(f.equal) <= MOST_ROWS and f.integer.sum() >= FROM_SIZE
 
 
 def solve_by_core(whole: Model, relaxed: Model, f: Formulation, costs: np.ndarray) -> bool:

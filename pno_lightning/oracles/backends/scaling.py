@@ -161,7 +161,7 @@ def _with_modest_big_m(f: Formulation, layout: Layout, typical: np.ndarray) -> F
         return None
     coefficients, rhs = (np.resize(a, (len(is_big), a.shape[1])) for a in (f.coefficients, f.rhs))
     coefficients[:, entries] = np.where(is_big, np.sign(given) * usual * 2**MODEST_M, given)
-    np.subtract.at(rhs, (slice(None), rows), (given - coefficients[:, entries]).clip(0))
+    np.subtract.at(rhs.T, rows, (given - coefficients[:, entries]).clip(0).T)
     return f.with_arrays(coefficients=coefficients, rhs=rhs)
 
 

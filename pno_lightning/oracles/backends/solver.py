@@ -97,7 +97,9 @@ def _solve_checked(
     for sample, status in _solve_scaled(kind, costs, shifts, f, scaled, seconds, points):
         if verdict == INFEASIBLE:  # that stands unless a decision turns up
             continue
-        certain = status in (INFEASIBLE, UNBOUNDED) and not take(scaled.doubtful, [sample])[0]
+        certain = (
+            status in (INFEASIBLE, UNBOUNDED) and not scaled.doubtful[sample % len(scaled.doubtful)]
+        )
         if status == UNBOUNDED and not certain:
             certain = _has_ray(kind, gains[[sample]], f.select(np.array([sample])), seconds)
         if certain or status == TIMED_OUT:
@@ -116,7 +118,7 @@ def _solve_checked(
         better = has_big_m & rivals_fit & (f.worth(gains, rivals) > f.worth(gains, decisions))
         decisions[better] = rivals[better]
     drowned = ((sizes > 0) & (sizes < DROWNED * sizes.max(axis=1, keepdims=True))).any(axis=1)
-    for sample in np.flatnonzero(~fits | drowned):
+    for sample in np.flatnonzero(~fits | drowned).tolist():
         one = slice(sample, sample + 1)
         own = f.select(one)
         with renumbering([sample]):
@@ -173,10 +175,8 @@ def _solve_scaled(
     if f.is_linear and not f.needs_branching and f.separate is None:
         yield from linear.solve(kind, costs, f, seconds, points)
         return
-    model, relaxed = model_of(kind, f), None
-    is_large = f.is_linear and f.needs_branching and f.integer.sum() >= core.FROM_SIZE
-    if is_large and seconds == math.inf and f.separate is None:
-        relaxed = model_of(kind, f.relaxed)
+    model = model_of(kind, f)
+    relaxed = model_of(kind, f.relaxed) if seconds == math.inf and core.has_core(f) else None
     for sample in range(len(costs)):
         one = slice(sample, sample + 1)
         own, units = f.select(one), take(scaled.units, one)

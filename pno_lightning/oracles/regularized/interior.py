@@ -42,7 +42,7 @@ def find_prices(
     gap_steps, price_steps, aims = np.zeros(total), np.zeros(total), np.zeros(total)
     excess, softness, firmness = np.empty(height), np.zeros(height), np.zeros(height)
     stiffness = np.empty(size)
-    rows, count = np.empty(height, np.int64), 0
+    rows = np.flatnonzero(rhs < np.inf)
     for j in range(size):
         margin = min((upper[j] - lower[j]) / 2, 1.0)
         x[j] = min(max(0.0, lower[j] + margin), upper[j] - margin)
@@ -50,13 +50,12 @@ def find_prices(
             if 0 < gap < np.inf:
                 gaps[k], prices[k], paired[k] = gap, 1 / gap, 1.0
     _times(system, x, excess)
-    for row in range(height):
-        rows[count], k = row, 2 * size + row
-        count += rhs[row] < np.inf
-        if rhs[row] < np.inf and not equal[row]:
+    for row in rows:
+        k = 2 * size + row
+        if not equal[row]:
             gaps[k] = max(abs(rhs[row] - excess[row]), 1.0)
             prices[k], paired[k] = 1 / gaps[k], 1.0
-    rows, row_prices, pairs = rows[:count], prices[2 * size :], max(_dot(paired, paired, paired), 1)
+    row_prices, pairs = prices[2 * size :], max(_dot(paired, paired, paired), 1)
     members = np.flatnonzero(lower < upper) if is_tall else rows
     unmet = 1.0  # the share of the starting point's infeasibility that is left
     for _ in range(ITERATIONS):
@@ -97,9 +96,10 @@ def find_prices(
             gaps[k] += length * gap_steps[k]
             prices[k] += length * price_steps[k]
         unmet *= 1 - length
-    for row in range(height):
-        is_slack = paired[2 * size + row] and row_prices[row] < curvature * gaps[2 * size + row]
-        out[row] = 0.0 if is_slack else row_prices[row]
+    out[:] = 0.0
+    for row in rows:
+        if equal[row] or row_prices[row] >= curvature * gaps[2 * size + row]:
+            out[row] = row_prices[row]
 
 
 @kernel

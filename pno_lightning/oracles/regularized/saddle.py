@@ -1,6 +1,7 @@
 """The linear system of an equality-constrained quadratic program, whose rows may be dependent."""
 
 import functools
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,7 +11,7 @@ DENSE_UP_TO = 600  # variables plus rows
 DAMPING = 1e-10
 REFINEMENTS = 4
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 def solve_saddle(
