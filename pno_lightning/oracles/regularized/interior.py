@@ -42,7 +42,7 @@ def find_prices(
     gap_steps, price_steps, aims = np.zeros(total), np.zeros(total), np.zeros(total)
     excess, softness, firmness = np.empty(height), np.zeros(height), np.zeros(height)
     stiffness = np.empty(size)
-    rows = np.flatnonzero(rhs < np.inf)
+    rows: np.ndarray = np.flatnonzero(rhs < np.inf)
     for j in range(size):
         margin = min((upper[j] - lower[j]) / 2, 1.0)
         x[j] = min(max(0.0, lower[j] + margin), upper[j] - margin)
