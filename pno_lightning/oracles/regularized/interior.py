@@ -53,7 +53,7 @@ def find_prices(
     for row in rows:
         k = 2 * size + row
         if not equal[row]:
-            gaps[k] = max(abs(rhs[row] - excess[row]), 1.0)
+            gaps[k] = np.maximum(abs(rhs[row] - excess[row]), 1.0)
             prices[k], paired[k] = 1 / gaps[k], 1.0
     row_prices, pairs = prices[2 * size :], max(_dot(paired, paired, paired), 1)
     members = np.flatnonzero(lower < upper) if is_tall else rows
