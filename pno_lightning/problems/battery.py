@@ -1,0 +1,81 @@
+"""Buying and selling electricity with a battery."""
+
+import numpy as np
+from scipy import sparse
+
+from pno_lightning.errors import InputError, require_not_negative, require_positive
+from pno_lightning.problems.arguments import entries_of
+from pno_lightning.problems.parametric import ParametricProblem
+
+MOST_PERIODS = 100_000
+
+
+class Battery(ParametricProblem):
+    """Maximise `prices·(discharge − charge)`, less any penalties, within a battery's limits.
+
+    Amounts are energy a period. The `state` after a period is the one before it, plus `efficiency`
+    times `charge`, less `discharge`. A period may hold both, which pays only at a negative price.
+    The defaults are the battery of Donti, Amos and Kolter (2017), without its penalties.
+
+    Args:
+        periods: How many prices there are.
+        capacity: The most that the battery holds.
+        max_charge: The most that it buys in a period.
+        max_discharge: The most that it sells.
+        efficiency: The share of what is bought that is stored.
+        start: The share of the capacity that is stored at first.
+        end: The least share that must be left at the end.
+        state_penalty: The price of the squared distance of each state from half full.
+        flow_penalty: The price of the square of each charge and discharge.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> problem = Battery(2, max_discharge=1, efficiency=1, start=0)
+        >>> problem.by_name(pno.Oracle(problem).solve(prices=[[1, 3]]))["state"].tolist()
+        [[0.5, 0.0]]
+    """
+
+    def __init__(
+        self,
+        periods: int = 24,
+        capacity: float = 1.0,
+        max_charge: float = 0.5,
+        max_discharge: float = 0.2,
+        efficiency: float = 0.9,
+        start: float = 0.5,
+        end: float = 0.0,
+        state_penalty: float = 0.0,
+        flow_penalty: float = 0.0,
+    ) -> None:
+        require_positive(periods=periods, capacity=capacity, efficiency=efficiency)
+        require_positive(max_charge=max_charge, max_discharge=max_discharge)
+        require_not_negative(state_penalty=state_penalty, flow_penalty=flow_penalty)
+        for name, share in {"efficiency": efficiency, "start": start, "end": end}.items():
+            if not 0 <= share <= 1:
+                raise InputError(f"{name} is a share, from 0 to 1, and can't be {share}.")
+        if periods > MOST_PERIODS:
+            raise InputError(f"periods can be {MOST_PERIODS:,} at most, not {periods:,}.")
+        if (end - start) * capacity > periods * max_charge * efficiency:
+            raise InputError(f"the battery can't charge from start to end in {periods} periods.")
+        same, before = sparse.eye_array(periods), sparse.eye_array(periods, k=-1)
+        balance = sparse.hstack([-efficiency * same, same, same - before], "csr")
+        charge, discharge, state = np.arange(3 * periods).reshape(3, periods).tolist()
+        squares = np.repeat([flow_penalty, flow_penalty, state_penalty], periods)
+        prices = [charge + discharge, charge + charge, [-1.0] * periods + [1.0] * periods]
+        super().__init__(
+            entries_of(balance),
+            [start * capacity] + [0.0] * (periods - 1),
+            sense="max",
+            relations="=",
+            lower=[0.0] * (3 * periods - 1) + [end * capacity],
+            upper=np.repeat([max_charge, max_discharge, capacity], periods).tolist(),
+            known=np.repeat([0.0, 0.0, state_penalty * capacity], periods).tolist(),
+            constant=-state_penalty * periods * capacity**2 / 4,
+            quadratic=entries_of(sparse.diags_array(-2.0 * squares, format="csr")),
+            parameters={"prices": {"shape": [periods], "objective": prices}},
+            variables={
+                "charge": {"places": charge},
+                "discharge": {"places": discharge},
+                "state": {"places": state},
+            },
+        )
