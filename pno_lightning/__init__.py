@@ -38,6 +38,11 @@ _MODULES = {
         "Correction",
         "Penalty",
     ],
+    "problems.tours": ["TravellingSalesman", "VehicleRouting"],
+    "problems.portfolio": ["Portfolio"],
+    "problems.scheduling": ["EnergyScheduling"],
+    "problems.battery": ["Battery"],
+    "problems.diverse_matching": ["DiverseMatching"],
     "oracles": ["Oracle", "CachingOracle", "SolutionPool"],
     "losses": [
         "spo_plus",
@@ -53,6 +58,9 @@ _MODULES = {
         "pairwise_ranking",
         "listwise_ranking",
     ],
+    "losses.adaptive": ["adaptive_imle"],
+    "losses.hull": ["frank_wolfe", "frank_wolfe_fenchel_young"],
+    "losses.solver_free": ["cave", "lava"],
     "evaluation": ["regret", "worst_regret"],
     "predictors": ["Task", "Predictor", "MLP", "DeepSets", "CNN", "WordSimilarity", "Recipe"],
     "data": [
@@ -71,6 +79,10 @@ _MODULES = {
         "Table",
     ],
     "data.datasets.demand": ["YAZNewsvendor", "PJMGeneration"],
+    "data.datasets.tours": ["SyntheticTSP", "SyntheticRouting"],
+    "data.datasets.portfolio": ["SyntheticPortfolio"],
+    "data.datasets.energy": ["ICONScheduling", "ICONBattery", "PJMBattery"],
+    "data.datasets.diverse_cora": ["CoraDiverseMatching"],
     "methods": [
         "Method",
         "GradientMethod",
@@ -90,6 +102,11 @@ _MODULES = {
         "PerturbedOptimizer",
         "FenchelYoung",
         "IMLE",
+        "AdaptiveIMLE",
+        "CaVE",
+        "LAVA",
+        "FrankWolfe",
+        "FrankWolfeFenchelYoung",
         "Blackbox",
         "Identity",
         "PerturbationGradient",
@@ -110,13 +127,25 @@ if TYPE_CHECKING:
     from pno_lightning.checks import *  # noqa: F403
     from pno_lightning.data import *  # noqa: F403
     from pno_lightning.data.datasets.demand import *  # noqa: F403
+    from pno_lightning.data.datasets.diverse_cora import *  # noqa: F403
+    from pno_lightning.data.datasets.energy import *  # noqa: F403
+    from pno_lightning.data.datasets.portfolio import *  # noqa: F403
+    from pno_lightning.data.datasets.tours import *  # noqa: F403
     from pno_lightning.errors import *  # noqa: F403
     from pno_lightning.evaluation import *  # noqa: F403
     from pno_lightning.losses import *  # noqa: F403
+    from pno_lightning.losses.adaptive import *  # noqa: F403
+    from pno_lightning.losses.hull import *  # noqa: F403
+    from pno_lightning.losses.solver_free import *  # noqa: F403
     from pno_lightning.methods import *  # noqa: F403
     from pno_lightning.oracles import *  # noqa: F403
     from pno_lightning.predictors import *  # noqa: F403
     from pno_lightning.problems import *  # noqa: F403
+    from pno_lightning.problems.battery import *  # noqa: F403
+    from pno_lightning.problems.diverse_matching import *  # noqa: F403
+    from pno_lightning.problems.portfolio import *  # noqa: F403
+    from pno_lightning.problems.scheduling import *  # noqa: F403
+    from pno_lightning.problems.tours import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from pno_lightning.data.datasets.downloads import data_folder
 
 # Two test workers inherit this. Idle threads that spin would take each other's cores.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+os.environ["PNO_OPTIMA"] = "off"
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 # Other processes then run this checkout and share its compiled kernels, not an installed copy's.

@@ -26,6 +26,7 @@ DETERMINISTIC = {
     "rebalanced": (partial(pno.TwoStage, rebalance="up"), DIGITS),
     "fresh samples": (pno.SPOPlus, partial(DIGITS, fresh_samples=33)),
     "cached": (partial(pno.SPOPlus, solve_ratio=0.4, pool_size=12), GRID),
+    "neighbours": (partial(pno.SPOPlus, neighbours=3), GRID),
     "HiGHS": (partial(pno.SPOPlus, backend="highs"), GRID),
     "table": (pno.SPOPlus, partial(table, orders(29))),
     "two-stage flow": (pno.TwoStage, partial(Synthetic, "scale", 17)),

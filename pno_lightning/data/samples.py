@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data.compact import CompactPool
+from pno_lightning.data.optima import kept_if_slow, solved_in_pieces
 from pno_lightning.errors import InputError, InvalidSampleError, renumbering
 from pno_lightning.oracles import Oracle
 from pno_lightning.predictors import Task
@@ -145,10 +146,12 @@ class Samples:
         true = task.combine(labels)
         return Batch(index, features, labels, true, solution, self.known_of(index), weight)
 
+    def _at_once(self, task: Task) -> int:
+        return math.ceil(SOLVE_AT_ONCE / task.combine(self.labels_of(torch.arange(1))).numel())
+
     def parts(self, task: Task, among: slice = slice(None)) -> Iterator[tuple[Tensor, Tensor]]:
         """The indices and true values of the samples, in parts of bounded size."""
-        size = task.combine(self.labels_of(torch.arange(1))).numel()
-        for index in torch.arange(len(self))[among].split(math.ceil(SOLVE_AT_ONCE / size)):
+        for index in torch.arange(len(self))[among].split(self._at_once(task)):
             yield index, task.combine(self.labels_of(index)).double()
 
     def solve(self, task: Task, oracle: Oracle, split: str, ranks: Ranks = ALONE) -> None:
@@ -156,13 +159,22 @@ class Samples:
         if self.solutions is not None and self.solved_for is task.problem:
             return
 
+        def parameters(index: Tensor) -> dict[str, Tensor]:
+            return task.named(task.combine(self.labels_of(index)).double())
+
+        def solve(index: Tensor) -> Tensor:
+            with naming_samples(index, split):
+                return oracle.optimum(parameters(index), self.known_of(index))
+
         def optima(among: slice) -> Tensor:
-            solved = []
-            for index, true in self.parts(task, among):
-                with naming_samples(index, split):
-                    part = oracle.optimum(task.named(true), self.known_of(index))
-                solved.append(part.bool() if ((part == 0) | (part == 1)).all() else part)
-            return torch.cat(solved)
+            index, most = torch.arange(len(self))[among], self._at_once(task)
+            title = None if ranks.own else f"Solving the {split} split"
+            return kept_if_slow(
+                lambda: solved_in_pieces(solve, index, most, title),
+                oracle,
+                len(index),
+                lambda: (parameters(part) | self.known_of(part) for part in index.split(most)),
+            )
 
         self.solutions = torch.cat(ranks.share(optima, len(self)))
         self.solved_for = task.problem

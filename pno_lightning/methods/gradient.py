@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
 from pno_lightning.data.batches import widest_float
+from pno_lightning.data.neighbours import Targets, neighbour_targets
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
     InputError,
@@ -57,6 +58,9 @@ class GradientMethod(Method):
         scheduler: Likewise for the learning rate. `ReduceLROnPlateau` follows validation regret.
         scheduler_interval: Whether the scheduler moves each `epoch` or each `step`; by default
             each epoch, except for `OneCycleLR` and `CyclicLR`.
+        neighbours: If above 0, mix each training sample's values with those of this many nearest
+            ones, and train on the mixes' mean values and mean optimum. It helps with noisy values.
+        neighbour_share: The neighbour's share in each mix.
 
     Example:
         >>> class Absolute(GradientMethod):
@@ -71,6 +75,8 @@ class GradientMethod(Method):
     gamma_unit: float | None
     deviation = 1.0  # of the true training values, as a unit for noise and margins
     _usual_gamma_unit = 1.0
+    _targets: Targets | None = None
+    may_refuse = False  # whether the loss suits only some models, and so is tried before training
 
     def __init__(
         self,
@@ -85,6 +91,8 @@ class GradientMethod(Method):
         optimizer: Callable[[Iterable], Optimizer] | Recipe | None = None,
         scheduler: Callable[[Optimizer], LRScheduler] | Recipe | None = None,
         scheduler_interval: Literal["epoch", "step"] | None = None,
+        neighbours: int = 0,
+        neighbour_share: float = 0.5,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -95,6 +103,10 @@ class GradientMethod(Method):
         require_choice("scheduler_interval", scheduler_interval or "step", ["epoch", "step"])
         if scheduler is not None and final_learning_rate is not None:
             raise InputError("scheduler and final_learning_rate both move the rate: give one.")
+        require_not_negative(neighbours=neighbours)
+        if not 0 <= neighbour_share <= 1:
+            raise InputError(f"neighbour_share must be from 0 to 1, not {neighbour_share}.")
+        self.neighbours, self.neighbour_share = neighbours, neighbour_share
         self.head_name, self.tau, self.final_tau = head, tau, final_tau
         self.pretrain_epochs, self.final_learning_rate = pretrain_epochs, final_learning_rate
         self.predictor = own_predictor(MLP() if predictor is None else predictor)
@@ -194,6 +206,8 @@ class GradientMethod(Method):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         ranks = self.ranks
+        if self._targets is not None:
+            batch = self._targets.put_in(batch, self.task)
         for layer in self.modules() if ranks.count > 1 else ():
             if isinstance(layer, SharedBatchNorm):
                 layer.share = float(batch.weight[0] > 0)
@@ -227,6 +241,13 @@ class GradientMethod(Method):
             raise NotApplicableError("pretrain_epochs needs true values, but the data has none.")
         samples = self.data.samples("train")
         self.deviation = samples.value_deviation(self.task)
+        self._targets = None
+        if self.neighbours:
+            mixing = self.neighbours, self.neighbour_share
+            self._targets = neighbour_targets(self.data, self.oracle, *mixing, self.ranks)
+        if self.may_refuse:
+            first = samples.batch(self.task, torch.arange(1), torch.ones(1))
+            self.loss(first.true, first._replace(solution=None))  # type: ignore[arg-type]
         if self.uses_gamma:  # γ is weighed against the head's outputs
             size = 1.0 if isinstance(self.head, SigmoidHead) else self.deviation
             self._usual_gamma_unit = size / self.data.solved("train").decision_size()
