@@ -83,6 +83,7 @@ _MODULES = {
     "data.datasets.portfolio": ["SyntheticPortfolio"],
     "data.datasets.energy": ["ICONScheduling", "ICONBattery", "PJMBattery"],
     "data.datasets.diverse_cora": ["CoraDiverseMatching"],
+    "data.datasets.roster": ["SyntheticRoster"],
     "methods": [
         "Method",
         "GradientMethod",
@@ -97,6 +98,7 @@ _MODULES = {
         "Auto",
         "Forecast",
         "Hedged",
+        "RecourseGradient",
         "ScoreFunction",
         "CachingMethod",
         "PerturbedOptimizer",
@@ -130,6 +132,7 @@ if TYPE_CHECKING:
     from pno_lightning.data.datasets.diverse_cora import *  # noqa: F403
     from pno_lightning.data.datasets.energy import *  # noqa: F403
     from pno_lightning.data.datasets.portfolio import *  # noqa: F403
+    from pno_lightning.data.datasets.roster import *  # noqa: F403
     from pno_lightning.data.datasets.tours import *  # noqa: F403
     from pno_lightning.errors import *  # noqa: F403
     from pno_lightning.evaluation import *  # noqa: F403

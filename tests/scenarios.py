@@ -56,7 +56,9 @@ NOISY = {
     "own rivals": (pno.ListwiseRanking, Tensors),
 }
 for kind in GRADIENT_METHODS:
-    draws = issubclass(kind, pno.PerturbedOptimizer | pno.IMLE | pno.ScoreFunction)
+    draws = issubclass(
+        kind, pno.PerturbedOptimizer | pno.IMLE | pno.ScoreFunction | pno.RecourseGradient
+    )
     (NOISY if draws else DETERMINISTIC)[kind.__name__] = kind, GRID
 SCENARIOS = DETERMINISTIC | NOISY
 

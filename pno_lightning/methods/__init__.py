@@ -24,6 +24,7 @@ from pno_lightning.methods.perturbation_gradient import PerturbationGradient
 from pno_lightning.methods.perturbed_optimizer import PerturbedOptimizer
 from pno_lightning.methods.pointwise_ranking import PointwiseRanking
 from pno_lightning.methods.qptl import QPTL
+from pno_lightning.methods.recourse_gradient import RecourseGradient
 from pno_lightning.methods.regressor import Regressor
 from pno_lightning.methods.score_function import ScoreFunction
 from pno_lightning.methods.spo_plus import SPOPlus
@@ -57,6 +58,7 @@ __all__ = [
     "PerturbationGradient",
     "PerturbedOptimizer",
     "PointwiseRanking",
+    "RecourseGradient",
     "Regressor",
     "SPOPlus",
     "ScoreFunction",

@@ -161,7 +161,7 @@ class Method(Adjustable, RunModule):
             raise NotApplicableError(
                 f"{type(self).__name__} predicts the objective only, but the data asks for "
                 f"{' and '.join(task.predicted)}. Use Auto, BranchAndLearnCorrection, Hedged, "
-                "ScoreFunction, TwoStage or Regressor."
+                "RecourseGradient, ScoreFunction, TwoStage or Regressor."
             )
         if task.predicts_constraint:
             require_repair(task.problem)
