@@ -19,7 +19,7 @@ from pno_lightning.losses.inputs import Posed, as_decisions
 from pno_lightning.oracles import Oracle
 from pno_lightning.oracles.inputs import Named, to_numpy
 from pno_lightning.oracles.oracle import merged
-from pno_lightning.problems import Plan, Problem
+from pno_lightning.problems import Plan
 from pno_lightning.problems.base import defines
 from pno_lightning.problems.parameters import to_array
 
@@ -161,20 +161,11 @@ def _outcome(oracle: Oracle, plan: Plan, mask: np.ndarray, predicted: list[str])
         true_constraints(plan, mask).admit(plan.decisions),
         "its decision breaks a constraint. If a solver gave it, rescale the constraints.",
     )
-    if _prices_recourse(problem, predicted):
+    if problem.recourse is not None:
         return settle(oracle, plan, mask)
     return Outcome(
         plan.decisions, np.zeros(len(plan.decisions)), np.ones(len(plan.decisions), bool)
     )
-
-
-def _prices_recourse(problem: Problem, predicted: list[str]) -> bool:
-    """Whether the truth can change the best recourse. Otherwise it is at its best already."""
-    if problem.recourse is None:
-        return False
-    everything = {n: np.ones((1, problem.parameters[n].size or 0), bool) for n in predicted}
-    touched = (problem.objective_function.touched(*each) for each in everything.items())
-    return any(own[0, problem.recourse].any() for own in touched)
 
 
 def _rounding(plan: Plan, best: np.ndarray, chosen: np.ndarray) -> np.ndarray:

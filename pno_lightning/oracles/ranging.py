@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pno_lightning.errors import InfeasibleError, UnboundedError
+from pno_lightning.errors import InfeasibleError, SolverError, UnboundedError
 from pno_lightning.oracles.inputs import Constraints
 from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.parameters import Parameters
+
+CONE_ROOM = 1.001
 
 Solve = Callable[[np.ndarray, Formulation], np.ndarray]
 
@@ -61,8 +63,9 @@ def decide_in_range(
             return solve(trial, f)
         except UnboundedError:
             continue
-        except InfeasibleError:  # by rounding: the loosened model may have just this one point
-            if fallback is None:
+        except (InfeasibleError, SolverError) as error:
+            # The loosened model may have just this one point, which rounding then hides.
+            if fallback is None or "time limit" in error.cause:
                 raise
             return fallback
     return solve(0 * gains, f)
@@ -104,7 +107,11 @@ def _loosened(f: Formulation, movable: Movable, solve: Solve) -> tuple[Formulati
     point, given = found[:, :count], -(giving @ found[0, count:])[first:]
     lower = np.where(movable.lower, np.minimum(f.lower, point), f.lower)
     upper = np.where(movable.upper, np.maximum(f.upper, point), f.upper)
-    return f.with_arrays(rhs=f.rhs + given, lower=lower, upper=upper), point
+    # Exactly what the point uses, as whole terms allow no rounding. A cone gets a little more,
+    # since a solver needs room inside it.
+    is_linear = np.arange(len(given)) < linear
+    rhs = np.where(is_linear & (given != 0), matrix @ point[0], f.rhs[0] + given * CONE_ROOM)
+    return f.with_arrays(rhs=rhs[None], lower=lower, upper=upper), point
 
 
 def _bounded_gains(
@@ -125,19 +132,24 @@ def _bounded_gains(
     unit = sparse.eye_array(f.variables, format="csc")[:, np.flatnonzero(movable)]
     signs = sparse.diags_array(np.where(has_lower, -1.0, 1.0), format="csr")
     open_ended, moves = ~(has_lower & has_upper), unit.shape[1]
+    rows = (signs @ sparse.hstack([matrix.T, unit, -unit], "csr"))[open_ended]
+    # A cone's prices lie in that same cone.
+    conic, finite = sum(f.cones), int(np.isfinite(f.rhs[0]).sum())
+    in_cones = -sparse.eye_array(rows.shape[1], format="csr")[finite - conic : finite]
     dual = Formulation.from_matrix(
-        (signs @ sparse.hstack([matrix.T, unit, -unit], "csr"))[open_ended],
-        (signs @ gains[0])[open_ended],
-        equal=~(has_lower | has_upper)[open_ended],
+        sparse.vstack([rows, in_cones], "csr"),
+        np.r_[(signs @ gains[0])[open_ended], np.zeros(conic)],
+        equal=np.r_[~(has_lower | has_upper)[open_ended], np.zeros(conic, bool)],
         lower=np.r_[np.where(either_sign, -np.inf, 0), np.zeros(2 * moves)],
         upper=np.inf,
         integer=False,
-    )
+    ).with_arrays(cones=f.cones)
     try:
         found = solve(np.r_[np.zeros(matrix.shape[0]), -np.ones(2 * moves)][None], dual)
     except InfeasibleError:  # it is unbounded whatever is predicted
         raise UnboundedError(0) from None
     down, up = np.split(found[0, matrix.shape[0] :], 2)
-    # A little beyond the edge, the endless direction loses rather than ties.
-    for overshoot in (1 + 1e-6, 1):
+    # A little beyond the edge, the endless direction loses rather than ties. Near a cone's edge
+    # the optimum runs off towards infinity, so there the step is longer.
+    for overshoot in (1.1,) if f.cones else (1 + 1e-6, 1):
         yield gains - overshoot * (unit @ (down - up))

@@ -31,6 +31,8 @@ class LinearProblem(ParametricProblem):
         values: Fixed values, where only the constraints vary.
         variable_names: By which a table's items find their variables, and decisions come back.
         constraint_names: By which a right-hand side can be given for each sample.
+        key_order: Order each family of constraints by its numbers, and by this list of its text
+            keys. By default a family is in the order of its rows.
         kwargs: The settings of `ParametricProblem`, such as `upper`, `integer` and `known`.
 
     Example:
@@ -50,8 +52,10 @@ class LinearProblem(ParametricProblem):
         values: list[float] | None = None,
         variable_names: list[str] | None = None,
         constraint_names: list[str] | None = None,
+        key_order: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
+        self._key_order = key_order
         rows, count = as_sparse("matrix", matrix).shape
         own_names = _distinct("variable_names", variable_names, count)
         self._row_names = _distinct("constraint_names", constraint_names, rows)
@@ -74,9 +78,13 @@ class LinearProblem(ParametricProblem):
     def _all_parameters(self) -> dict[str, Parameter]:
         declared = super()._all_parameters()
         singles = {name: names.Family([row], [()]) for row, name in enumerate(self._row_names)}
+        taken = {row for spec in self._declared.values() for row in spec.get("rhs", [[]])[0]}
         self._rows: dict[str, list[int]] = {}
-        for name, family in (names.all_families(self._row_names) | singles).items():
-            if name not in declared and name not in (*RESERVED, "values", "rhs"):
+        for name, family in (
+            names.all_families(self._row_names, self._key_order) | singles
+        ).items():
+            is_free = taken.isdisjoint(family.places)  # of any other parameter
+            if is_free and name not in declared and name not in (*RESERVED, "values", "rhs"):
                 spec, self._rows[name] = names.described(family, self._row_names), family.places
                 items = names.item_names(spec["items"], spec["names"])
                 declared[name] = Parameter(family.shape, None, bool(items), items, optional=True)

@@ -8,7 +8,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ import numpy as np
 from pno_lightning.problems.parameters import ItemNames
 
 Cells = tuple[str, ...]
+# A file doesn't keep its members' order, so all of its families are put in one order of keys.
+KeyOrder = Sequence[str] | None
 
 BRACKETED = re.compile(r"(.+?)_?[\[(](.*)[\])]")
 
@@ -38,23 +40,38 @@ class Family(NamedTuple):
                 return tuple(map(len, sides))
         return (len(self.cells),)
 
-    def numbered(self) -> "Family":
-        """With numbered members in their numbers' order. Files list `x_10` before `x_2`."""
-        first_seen: dict[tuple[int, str], int] = {}
+    def ordered(self, key_order: KeyOrder) -> "Family":
+        """With numbers by value and text as in `key_order`. Without one, it stays as it is."""
+        if key_order is None:
+            return self
+        rank = {text: place for place, text in enumerate(key_order)}
 
-        def rank(cells: Cells) -> list[tuple[bool, int]]:
-            parts = enumerate(
-                part for cell in cells for part in re.split(r"_|(\d+)$", cell) if part
-            )
+        def key(member: int) -> list[tuple[bool, float]]:
             return [
-                (True, int(part)) if part.isdecimal() else
-                (False, first_seen.setdefault((at, part), len(first_seen)))
-                for at, part in parts
-            ]  # fmt: skip
+                (True, part)
+                if isinstance(part, float)
+                else (False, rank.setdefault(part, len(rank)))
+                for part in _parts(self.cells[member])
+            ]
 
-        ranks = list(map(rank, self.cells))
-        order = sorted(range(len(ranks)), key=ranks.__getitem__)
+        order = sorted(range(len(self.cells)), key=key)
         return Family([self.places[i] for i in order], [self.cells[i] for i in order])
+
+
+def _parts(cells: Cells) -> Iterator[str | float]:
+    """The numbers in a member's cells, and the text between them."""
+    for cell in cells:
+        if re.fullmatch(r"-?\d+(\.\d+)?", cell):
+            yield float(cell)
+        else:
+            pieces = filter(None, (piece.strip("_") for piece in re.split(r"(\d+)", cell)))
+            yield from (float(piece) if piece.isdecimal() else piece for piece in pieces)
+
+
+def text_keys(found: Iterable[Family]) -> list[str]:
+    """The text in those families' cells, in the order in which it first appears."""
+    parts = (part for family in found for cells in family.cells for part in _parts(cells))
+    return list(dict.fromkeys(part for part in parts if isinstance(part, str)))
 
 
 def split(name: str) -> tuple[str, Cells]:
@@ -65,7 +82,9 @@ def split(name: str) -> tuple[str, Cells]:
     return found[1], tuple(cell.strip(" _'\"") for cell in found[2].split(","))
 
 
-def families(names: Sequence[str], stems: Iterable[str] = ()) -> dict[str, Family]:
+def families(
+    names: Sequence[str], stems: Iterable[str] = (), key_order: KeyOrder = None
+) -> dict[str, Family]:
     """Each name in one family. `stems` settle where names without brackets are cut."""
     groups: dict[tuple[str, str], list[int]] = defaultdict(list)
     longest_first, whole = sorted(stems, key=len, reverse=True), set(names)
@@ -90,11 +109,11 @@ def families(names: Sequence[str], stems: Iterable[str] = ()) -> dict[str, Famil
         if stem in found or (stem in whole and kind != "alone"):  # the stem means something else
             found |= {names[place]: Family([place], [()]) for place in places}
         else:
-            found[stem] = Family(places, apart).numbered()
+            found[stem] = Family(places, apart).ordered(key_order)
     return found
 
 
-def all_families(names: Sequence[str]) -> dict[str, Family]:
+def all_families(names: Sequence[str], key_order: KeyOrder = None) -> dict[str, Family]:
     """Every family that the names allow, overlapping where they can be cut in several places."""
     found: dict[str, Family] = defaultdict(lambda: Family([], []))
     for place, name in enumerate(names):
@@ -103,7 +122,7 @@ def all_families(names: Sequence[str]) -> dict[str, Family]:
         for own in [stem] if cells else cuts:
             found[own].places.append(place)
             found[own].cells.append(cells or _after(own, name))
-    return {stem: family.numbered() for stem, family in found.items()}
+    return {stem: family.ordered(key_order) for stem, family in found.items()}
 
 
 def _after(stem: str, name: str) -> Cells:
@@ -132,9 +151,11 @@ def item_names(
     return found
 
 
-def described_variables(names: Sequence[str], stems: Iterable[str] = ()) -> dict[str, Any]:
+def described_variables(
+    names: Sequence[str], stems: Iterable[str] = (), key_order: KeyOrder = None
+) -> dict[str, Any]:
     """The families of a model's variables as plain data."""
     return {
         stem: described(family, names) | {"places": np.reshape(family.places, family.shape)}
-        for stem, family in families(names, stems).items()
+        for stem, family in families(names, stems, key_order).items()
     }

@@ -49,6 +49,11 @@ class Parameter:
         return None if self.shape is None else math.prod(self.shape)
 
     @property
+    def labels(self) -> list[str] | None:
+        """Each item's name, in the order in which values are given."""
+        return _labels(self.items)
+
+    @property
     def is_open(self) -> bool:
         """Whether it must still be given or predicted."""
         return self.value is None and not self.optional
@@ -67,6 +72,19 @@ class Variable:
     places: np.ndarray
     items: ItemNames | None = None
     names: list[str] | None = None
+
+    @property
+    def labels(self) -> list[str] | None:
+        """Each entry's name, in the flat order in which `by_name` gives them."""
+        return _labels(self.items)
+
+
+def _labels(items: ItemNames | None) -> list[str] | None:
+    if items is None:
+        return None
+    shortest = sorted(items, key=lambda cells: (len(",".join(cells)), -len(cells)), reverse=True)
+    by_place = {items[cells]: ",".join(cells) for cells in shortest}
+    return [by_place[place] for place in sorted(by_place)]
 
 
 def item_parameter(size: int | None, name: str = "", value: Any = None, **traits: Any) -> Parameter:
@@ -126,7 +144,9 @@ def _chosen(name: str, choices: Mapping[str, int], given: Any) -> Any:
         return given
     entries = np.array(given, dtype=object, ndmin=1)
     for place, entry in np.ndenumerate(entries):
-        if isinstance(entry, str):
+        if isinstance(entry, int | np.integer) and str(entry) in choices:  # a name, such as "7"
+            entries[place] = choices[str(entry)]
+        elif isinstance(entry, str):
             if entry not in choices:
                 cause = f"{entry!r} is no possible {name}. {suggest(entry, choices)}"
                 raise InvalidSampleError(place[0], cause)

@@ -106,6 +106,32 @@ def test_parameters_with_values_are_fixed_and_open_factors_of_squares_work(gurob
     np.testing.assert_allclose(pno.Oracle(pno.from_cvxpy(model)).solve([[2, 4]])[0, :2], 0.25)
 
 
+def test_a_bound_may_be_a_parameter():
+    top, price = cp.Parameter(2, name="top"), cp.Parameter(2, name="price")
+    x = cp.Variable(2, name="x", bounds=[0, top])
+    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Maximize(price @ x))))
+    assert oracle.solve([[1, -1]], top=[[3, 4]]).tolist() == [[3, 0]]
+
+
+def test_predictions_out_of_range_in_a_cone(solver):
+    x, d, radius = cp.Variable(3, name="x"), cp.Parameter(3, name="d"), cp.Parameter(name="radius")
+    model, true = cp.Problem(cp.Maximize(d @ x - cp.norm(x)), [cp.sum(x) == 1]), [0.3, 0.1, 0]
+    oracle = pno.Oracle(problem := pno.from_cvxpy(model), solver)
+    decided = problem.by_name(oracle.decide({"d": [[2, 0, 0]]}, {}))
+    assert decided["x"][0].argmax() == 0
+    expected = solved(model, d=np.array(true)) - at(model, decided, 0)[0]
+    assert pno.regret([[2, 0, 0]], [true], oracle).item() == pytest.approx(expected, abs=1e-5)
+    model = cp.Problem(cp.Maximize(x[2]), [cp.sum(x) == 1, cp.norm(x) <= radius])
+    decisions = pno.Oracle(pno.from_cvxpy(model), solver).decide({"radius": [0.5]}, {})
+    np.testing.assert_allclose(pno.from_cvxpy(model).by_name(decisions)["x"], 1 / 3, atol=0.02)
+
+
+def test_a_fraction_predicted_for_a_whole_number_is_rounded(backend):
+    x, d = cp.Variable(name="x", integer=True), cp.Parameter(name="d")
+    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Minimize(x), [x == d])), backend)
+    assert oracle.decide({"d": [2.4, 2.7]}, {}).tolist() == [[2], [3]]
+
+
 def test_a_declared_sign_binds_true_values_and_clips_predictions():
     x, fee = cp.Variable(name="x", bounds=[0, 5]), cp.Parameter(nonneg=True, name="fee")
     oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Maximize(x - fee * cp.pos(x - 2)))))

@@ -81,6 +81,34 @@ def test_a_prediction_replaces_the_models_numbers_or_adds_to_them():
             assert pno.Oracle(problem).solve([[-2, 0.5]]).tolist() == expected
 
 
+@pytest.mark.parametrize("keys", [[30, 10, 20], [0.5, -1, 1], ["z", "a", "m"], ["t2", "t10", "t1"]])
+@pytest.mark.parametrize("suffix", [None, "lp", "mps"])
+@pytest.mark.parametrize("predict", [None, "x", {"values": "x"}])
+def test_one_order_holds_for_values_limits_and_decisions(keys, suffix, predict):
+    model = new_model()
+    x = model.addVars(keys, name="x")
+    model.addConstrs((x[key] <= 1 for key in keys), "cap")
+    model.setObjective(x[keys[-1]], gp.GRB.MAXIMIZE)  # an .lp file now lists this one first
+    if suffix:
+        model.write(f"m.{suffix}")
+    problem = pno.ModelFile(f"m.{suffix}", predict) if suffix else pno.from_gurobi(model, predict)
+    decisions = pno.Oracle(problem).solve([[1, 1, -1]], cap=[[1, 2, 3]])
+    assert problem.by_name(decisions)["x"].tolist() == [[1, 2, 0]]
+    labels = problem.variables["x"].labels
+    assert problem.parameters["values"].labels == problem.parameters["cap"].labels == labels
+    assert labels == list(map(str, keys)) or suffix
+
+
+def test_a_binary_variable_stays_binary_and_a_row_has_one_parameter():
+    model = new_model()
+    y = model.addVars(2, vtype="B", obj=[-1, 1], name="y")
+    model.addConstr(y.sum() <= 9, "room")
+    oracle = pno.Oracle(pno.from_gurobi(model, {"top": "y.ub", "low": "y.lb", "space": "room"}))
+    assert oracle.solve(top=[[5, 5]], low=[[-5, -5]], space=9).tolist() == [[1, 0]]
+    with pytest.raises(pno.InputError, match=r"unknown .* 'room'"):
+        oracle.solve(top=[[5, 5]], low=[[-5, -5]], space=9, room=1)
+
+
 def test_a_row_may_be_named_like_a_losss_argument():
     problem = pno.LinearProblem([[1, 1]], [1], sense="max", constraint_names=["solution"])
     loss = pno.spo_plus([[1, 2]], [[2, 1]], pno.Oracle(problem), known={"solution": [3]})
@@ -158,7 +186,7 @@ def test_files_go_by_the_names_that_their_users_wrote(variable, row):
 
 def test_names_without_brackets_are_cut_where_the_user_cuts_them():
     listed = ["stock_in_1", "stock_in_0", "stock_out_0", "over_time", "max_level_0", "max_level_1"]
-    found = {stem: own.places for stem, own in names.families(listed, ["stock_in"]).items()}
+    found = {stem: own.places for stem, own in names.families(listed, ["stock_in"], []).items()}
     assert found == {"stock_in": [1, 0], "stock_out_0": [2], "over_time": [3], "max_level": [4, 5]}
 
 

@@ -87,6 +87,7 @@ def _arguments(model: Any, recourse: Any, items: Items) -> dict[str, Any]:
 
     if not isinstance(model, cp.Problem) or not model.variables():
         raise InputError(f"expected a cvxpy Problem with variables, not {model!r:.80}.")
+    model = _with_bounds_as_constraints(model)
     model = _with_constants(model, [p for p in model.parameters() if _is_structured(p)])
     _refuse_unsupported(model)
     compiled = _compile(model, with_quadratic=True)
@@ -131,10 +132,31 @@ def _with_constants(model: Any, parameters: list[Any]) -> Any:
     import cvxpy as cp
 
     fixed = {id(own): cp.Constant(own.value) for own in parameters if own.value is not None}
-    if not fixed:
+    return _replaced(model, fixed, [])
+
+
+def _with_bounds_as_constraints(model: Any) -> Any:
+    """cvxpy counts a variable with a parameter in its bounds as that parameter in any product."""
+    import cvxpy as cp
+
+    plain, limits = {}, []
+    for variable in model.variables():
+        lower, upper = variable.attributes.get("bounds") or (None, None)
+        moving = [isinstance(side, cp.Expression) for side in (lower, upper)]
+        if any(moving):
+            kept = [None if moving[0] else lower, None if moving[1] else upper]
+            traits = variable.attributes | {"bounds": None if all(moving) else kept}
+            plain[id(variable)] = new = cp.Variable(variable.shape, variable.name(), **traits)
+            limits += [new >= lower] if moving[0] else []
+            limits += [new <= upper] if moving[1] else []
+    return _replaced(model, plain, limits)
+
+
+def _replaced(model: Any, leaves: dict[int, Any], more: list[Any]) -> Any:
+    if not leaves:
         return model
-    constraints = [own.tree_copy(fixed) for own in model.constraints]
-    return cp.Problem(type(model.objective)(model.objective.expr.tree_copy(fixed)), constraints)
+    constraints = [own.tree_copy(leaves) for own in model.constraints] + more
+    return type(model)(type(model.objective)(model.objective.expr.tree_copy(leaves)), constraints)
 
 
 def _refuse_unsupported(model: Any) -> None:
@@ -158,8 +180,6 @@ def _refuse_unsupported(model: Any) -> None:
         for part in (model.objective, *model.constraints):
             if not part.is_dcp(**rule):
                 raise InputError(f"the term `{_culprit(part, rule)!s:.200}` {cause}.")
-    if not model.is_dpp():
-        raise InputError(f"the bounds in `{model!s:.200}` are not affine in the parameters (DPP).")
 
 
 def _culprit(term: Any, rule: dict[str, bool]) -> Any:

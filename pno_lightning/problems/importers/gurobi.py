@@ -44,6 +44,7 @@ def file_arguments(path: Path, predict: Any, recourse: Any, add: bool) -> dict[s
     try:
         with environment, gp.read(str(path), environment) as model:
             listed = _as_its_writer_meant(listed_model(model))
+        listed.is_from_file = True
         if ".lp" in kinds:
             _refuse_run_together(listed.names)
         elif _commented_maximum(path):
@@ -96,6 +97,7 @@ def listed_model(model: Any) -> ListedModel:
         lower=np.where(kinds == "B", lower.clip(min=0), lower),
         upper=np.where(kinds == "B", upper.clip(max=1), upper),
         integer=kinds != "C",
+        binary=np.flatnonzero(kinds == "B").tolist(),
         costs=np.array(model.getAttr("Obj", variables)),
         constant=model.ObjCon,
         names=_distinct(model.getAttr("VarName", variables)),

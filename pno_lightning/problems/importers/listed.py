@@ -44,6 +44,8 @@ class ListedModel:
     quadratic: sparse.csr_array | None = None  # the objective has ½·xᵀ·quadratic·x
     curved: list[QuadraticRow] = field(default_factory=list)
     hidden: list[int] = field(default_factory=list)  # variables that the user never wrote
+    binary: list[int] = field(default_factory=list)
+    is_from_file: bool = False
     handles: list[Any] = field(default_factory=list)  # the modelling library's own variables
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from pno_lightning.errors import InputError, suggest
 from pno_lightning.problems import names
 from pno_lightning.problems.importers.listed import ListedModel, as_cone
-from pno_lightning.problems.names import Cells, Family
+from pno_lightning.problems.names import Cells, Family, KeyOrder
 
 BOUNDS = {".lb": "lower_bound", ".ub": "upper_bound"}
 
@@ -19,7 +19,8 @@ def with_parameters(
     model: ListedModel, predict: Any, recourse: Any, add: bool = False
 ) -> dict[str, Any]:
     """A `LinearProblem`'s arguments. Unless `add`, a parameter replaces the model's numbers."""
-    selection = _Selection(model, add)
+    key_order = None if not model.is_from_file else _key_order(model, predict)
+    selection = _Selection(model, add, key_order)
     shared = dict(predict) if _names_parameters(predict) else {}
     chosen: list[int] = []
     if predict is None:
@@ -34,6 +35,16 @@ def with_parameters(
     values = costs[chosen] * (not add) if predict is None else None
     costs[chosen] *= add
     matrix, rhs, sizes = selection.matrix.tocsr(), selection.bases["rhs"], []
+    # A binary variable stays one, whatever its bound is set to.
+    moved = [
+        spec[part][0] for spec in parameters.values() for part in BOUNDS.values() if part in spec
+    ]
+    binary = np.intersect1d(model.binary, np.concatenate([[], *moved])).astype(int)
+    unit = sparse.eye_array(len(costs), format="csr")[binary]
+    matrix, rhs = (
+        sparse.vstack([matrix, unit, -unit], "csr"),
+        np.r_[rhs, binary * 0 + 1, binary * 0],
+    )
     for row in model.curved:
         cone = as_cone(row, lower)
         if cone.by_limit is not None:  # its limit can be given for each sample, by its name
@@ -43,12 +54,13 @@ def with_parameters(
             cone = cone._replace(rhs=cone.rhs - cone.by_limit * row.rhs)
         matrix, rhs = sparse.vstack([matrix, cone.matrix], "csr"), np.append(rhs, cone.rhs)
         sizes.append(len(cone.rhs))
-    variables = names.described_variables(model.names, selection.stems)
+    added = range(len(model.rhs), len(rhs))
+    variables = names.described_variables(model.names, selection.stems, key_order)
     return {
         "matrix": matrix,
         "rhs": rhs,
         "sense": model.sense,
-        "relations": [*model.relations, *["<="] * sum(sizes)],
+        "relations": [*model.relations, *["<="] * len(added)],
         "lower": lower,
         "upper": upper,
         "integer": model.integer,
@@ -66,8 +78,19 @@ def with_parameters(
         },
         "recourse": sorted(set(waiting)) or None,
         "variable_names": model.names,
-        "constraint_names": [*model.row_names, *(f"cone#{row}" for row in range(sum(sizes)))],
+        "constraint_names": [*model.row_names, *(f"#{row}" for row in added)],
+        "key_order": key_order,
     }
+
+
+def _key_order(model: ListedModel, predict: Any) -> list[str]:
+    """Text keys as the predicted variables list them, then as the others and the rows do."""
+    columns = names.all_families(model.names)
+    named = [predict] if isinstance(predict, str) else predict if isinstance(predict, list) else []
+    first = [columns[name] for name in named if name in columns]
+    return names.text_keys(
+        [*first, *columns.values(), *names.all_families(model.row_names).values()]
+    )
 
 
 def _names_parameters(predict: Any) -> bool:
@@ -82,7 +105,8 @@ def _names_parameters(predict: Any) -> bool:
 
 
 class _Selection:
-    def __init__(self, model: ListedModel, add: bool) -> None:
+    def __init__(self, model: ListedModel, add: bool, key_order: KeyOrder) -> None:
+        self.key_order = key_order
         self.model, self.matrix, self.add = model, model.matrix.tolil(), add
         self.bases = {
             "objective": model.costs.astype(float),
@@ -91,14 +115,15 @@ class _Selection:
             "upper_bound": model.upper.astype(float),
         }
         self.stems: list[str] = []  # the families of variables that the user has named
-        self._columns, self._rows = _lookup(model.names), _lookup(model.row_names)
+        self._columns, self._rows = (
+            _lookup(own, key_order) for own in (model.names, model.row_names)
+        )
 
     def everything(self) -> list[int]:
-        """All of the user's variables. Within each family, numbered ones go by their numbers."""
+        """All of the user's variables, with each family's members in its own order."""
         order = np.arange(len(self.model.names))
-        if not self.model.handles:  # a file lists variables as it first meets them
-            for family in names.families(self.model.names).values():
-                order[sorted(family.places)] = family.places
+        for family in names.families(self.model.names, (), self.key_order).values():
+            order[sorted(family.places)] = family.places
         return [place for place in order.tolist() if place not in self.model.hidden]
 
     def is_only_constraints(self, name: Any) -> bool:
@@ -112,8 +137,7 @@ class _Selection:
     def _variables(self, given: Any) -> Iterator[int]:
         handles = self.model.handles
         if isinstance(given, str):
-            places = self._family(given).places
-            yield from sorted(places) if handles else places
+            yield from self._family(given).places
         elif hasattr(given, "sameAs"):
             if not 0 <= given.index < len(handles) or not given.sameAs(handles[given.index]):
                 raise InputError("predict or recourse has a variable of another model.")
@@ -135,7 +159,7 @@ class _Selection:
             known = [*names.families(self.model.names), *names.families(self.model.row_names)]
             raise InputError(f"no variable is called {name!r}. {suggest(name, known)}")
         family = Family(found, [(self.model.names[place],) for place in found])
-        return family if self.model.handles else family.numbered()
+        return family.ordered(self.key_order)
 
     def parameter(self, name: str, places: str | Mapping[Any, Any]) -> dict[str, Any]:
         """One parameter, whose items are those of the families where it enters."""
@@ -154,7 +178,7 @@ class _Selection:
                 "number, so their items can't be matched."
             )
         cells = list(dict.fromkeys(own for _, family in found.values() for own in family.cells))
-        whole = Family(list(range(len(cells))), cells).numbered()
+        whole = Family(list(range(len(cells))), cells).ordered(self.key_order)
         item = {own: place for place, own in enumerate(whole.cells)}
         spec: dict[str, Any] = {"shape": whole.shape}
         spec["items"] = None if whole.shape == () else list(map(list, whole.cells))
@@ -207,6 +231,6 @@ class _Selection:
         return Family([rows.places[i] * width + columns.places[j] for i, j in pairs], cells)
 
 
-def _lookup(listed: list[str]) -> dict[str, Family]:
+def _lookup(listed: list[str], key_order: KeyOrder) -> dict[str, Family]:
     singles = {name: Family([place], [()]) for place, name in enumerate(listed)}
-    return names.all_families(listed) | singles
+    return names.all_families(listed, key_order) | singles
