@@ -256,6 +256,9 @@ class ParametricProblem(Problem):
             "upper": self._map("upper_bound", self._bases["upper_bound"]),
         }
         bases: dict[str, Any] = {name: own.base[None] for name, own in maps.items()}
+        helpers = np.ones(count, bool)
+        for variable in self.variables.values():
+            helpers[variable.places] = False
         template = Formulation(
             row_start=np.searchsorted(order // count, np.arange(rows + 1)),
             columns=order % count,
@@ -264,6 +267,7 @@ class ParametricProblem(Problem):
             integer_vertices=np.array([not self._integer.any()]),
             quadratic=self._quadratic,
             cones=self._cones,
+            helpers=helpers if helpers.any() else None,
             **bases,
         )
         return template, {name: own for name, own in maps.items() if own.matrices}

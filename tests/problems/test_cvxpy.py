@@ -106,6 +106,29 @@ def test_parameters_with_values_are_fixed_and_open_factors_of_squares_work(gurob
     np.testing.assert_allclose(pno.Oracle(pno.from_cvxpy(model)).solve([[2, 4]])[0, :2], 0.25)
 
 
+def test_a_huge_big_m_is_solved_or_blamed(backend):
+    x, y = cp.Variable((3, 2), nonneg=True), cp.Variable(3, name="y", boolean=True)
+    cost = cp.sum(cp.multiply(cp.Parameter((3, 2)), x)) + np.array([5, 7, 4]) @ y
+    rows = [cp.sum(x, axis=0) >= np.array([2, 3]), cp.sum(x, axis=1) <= 1e14 * y]
+    problem = pno.from_cvxpy(cp.Problem(cp.Minimize(cost), rows))
+    try:
+        decisions = pno.Oracle(problem, backend).solve(np.ones((1, 3, 2)))
+    except pno.SolverError as error:
+        assert "scale" in str(error)
+    else:
+        assert problem.by_name(decisions)["y"].tolist() == [[0, 0, 1]]
+
+
+def test_qptl_is_the_same_however_a_variance_is_written():
+    x, r, factor = cp.Variable(3, name="x"), cp.Parameter(3), np.array([[1.0, 2, 0], [0, 1, 1]])
+    risks = cp.sum_squares(factor @ x), cp.quad_form(x, factor.T @ factor)
+    models = [cp.Problem(cp.Maximize(r @ x - risk), [x >= 0, cp.sum(x) == 1]) for risk in risks]
+    losses = [
+        pno.qptl([[1, 3, 2]], [[2, 1, 3]], pno.Oracle(pno.from_cvxpy(m)), 0.5) for m in models
+    ]
+    torch.testing.assert_close(*losses)
+
+
 def test_a_bound_may_be_a_parameter():
     top, price = cp.Parameter(2, name="top"), cp.Parameter(2, name="price")
     x = cp.Variable(2, name="x", bounds=[0, top])

@@ -156,6 +156,10 @@ def test_every_method_trains_on_your_problem(gurobi, kind, way):
         sales(20), problem=problem, known=known, features=["demand"], batch_size=4, **settings
     )
     method = kind()
+    if kind is pno.CaVE or (kind is pno.LAVA and way == "function"):
+        with pytest.raises(pno.InputError, match="needs"):
+            trainer().fit(method, data)
+        return
     trainer(max_epochs=4).fit(method, data)
     assert method.scores["val"]["quality"] > 0.9
 

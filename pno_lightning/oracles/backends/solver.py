@@ -34,6 +34,7 @@ __all__ = ["Model", "solve", "solve_regularized"]
 LINEAR_BITS, CURVED_BITS = 16, 8
 DROWNED, DOMINANT = 2.0**-20, 2.0**-10  # shares of a sample's largest cost
 BROKEN, FAR = "its answer breaks a constraint", "its answer lies too far out"
+HUGE = "a coefficient, such as a big-M, is too large beside the others"
 
 
 def solve(
@@ -107,6 +108,7 @@ def _solve_checked(
         statuses[sample] = FAR if status == UNBOUNDED else status
     decisions, fits = search.settle(points, scaled.formulation, scaled.units, f)
     fits &= scaled.resolves(points)
+    hidden = np.zeros(len(gains), bool)
     if scaled.modest is not None:
         # Solvers cut off optima beside a huge big-M, so a smaller one gives a second opinion.
         points[:], modest = np.nan, replace(scaled, formulation=scaled.modest)
@@ -115,7 +117,8 @@ def _solve_checked(
                 raise failure(kind, status, sample)
         rivals, rivals_fit = search.settle(points, scaled.modest, scaled.units, f)
         has_big_m = (scaled.modest.coefficients != scaled.formulation.coefficients).any(axis=1)
-        better = has_big_m & rivals_fit & (f.worth(gains, rivals) > f.worth(gains, decisions))
+        hidden = has_big_m & rivals_fit  # feasible, whatever the solver makes of the whole big-M
+        better = hidden & (f.worth(gains, rivals) > f.worth(gains, decisions))
         decisions[better] = rivals[better]
     drowned = ((sizes > 0) & (sizes < DROWNED * sizes.max(axis=1, keepdims=True))).any(axis=1)
     for sample in np.flatnonzero(~fits | drowned).tolist():
@@ -128,6 +131,8 @@ def _solve_checked(
                 )
                 continue
             status = INFEASIBLE if verdict == INFEASIBLE else statuses.get(sample, BROKEN)
+            if status == INFEASIBLE and hidden[sample]:
+                status = HUGE
             if len(anchors) == 1:
                 raise failure(kind, status, 0)
             rest = anchors[1:]
