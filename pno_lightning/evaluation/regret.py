@@ -93,6 +93,8 @@ def worst_regret(
     It solves with the true values subtracted at `tolerance` of the prediction's size, so near-ties
     within that count as ties.
 
+    The other arguments are those of `spo_plus`.
+
     Example:
         >>> import pno_lightning as pno
         >>> worst_regret([[1, 1, 0]], [[3, 2, 1]], pno.Oracle(pno.Knapsack(capacity=1))).tolist()

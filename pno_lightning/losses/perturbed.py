@@ -26,6 +26,8 @@ def perturbed_optimizer(
 
     The gradient is the score-function estimate, with the other draws as each one's baseline.
 
+    The other arguments are those of `spo_plus`.
+
     Args:
         sigma: The deviation σ of the Gaussian noise.
         draws: Perturbations for each sample.
@@ -89,6 +91,8 @@ def imle(
 ) -> Tensor:
     """Implicit maximum likelihood (Niepert et al.): `blackbox`, averaged over Sum-of-Gamma noise.
 
+    The other arguments are those of `spo_plus`.
+
     Args:
         step: λ, as in `blackbox`.
         sigma: The noise's scale.
@@ -116,6 +120,8 @@ def blackbox(
     """Blackbox differentiation (Vlastelica et al.) of minus the decision's true value.
 
     The gradient is `(x(predicted) − x(predicted + λ·true)) / λ` when maximising, with λ = `step`.
+
+    The other arguments are those of `spo_plus`.
 
     Example:
         >>> import pno_lightning as pno

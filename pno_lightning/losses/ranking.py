@@ -29,6 +29,12 @@ def contrastive(
     It is the mean of `predicted·(x − x(true))` over the pool when maximising, or with `hardest`
     the largest, which is their MAP loss.
 
+    The other arguments are those of `spo_plus`.
+
+    Args:
+        pool: Feasible decisions: `[P, n]` for all samples, `[B, P, n]`, or a `SolutionPool`.
+        hardest: Compare with the pool's seemingly best decision alone.
+
     Example:
         >>> import pno_lightning as pno
         >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
@@ -53,6 +59,8 @@ def pointwise_ranking(
 ) -> Tensor:
     """The mean squared error of the pool's predicted objectives (Mandi et al.).
 
+    The other arguments are those of `spo_plus` and `contrastive`.
+
     Example:
         >>> import pno_lightning as pno
         >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
@@ -73,6 +81,8 @@ def pairwise_ranking(
     **known: Any,
 ) -> Tensor:
     """The mean hinge loss of ranking the pool's truly best decision `margin` above each other.
+
+    The other arguments are those of `spo_plus` and `contrastive`.
 
     Example:
         >>> import pno_lightning as pno
@@ -97,6 +107,9 @@ def listwise_ranking(
     **known: Any,
 ) -> Tensor:
     """The cross-entropy between softmaxes of the pool's true and predicted objectives.
+
+    The objectives are first divided by `temperature`. The other arguments are those of `spo_plus`
+    and `contrastive`.
 
     Example:
         >>> import pno_lightning as pno

@@ -103,9 +103,9 @@ def identity(
 ) -> Tensor:
     """Identity with projection (Sahoo et al.): minus the decision's true value.
 
-    The gradient is that of `−true·P(predicted)`, where P divides by the `norm`, subtracts the
-    `mean`, does `both` or `none`. The decision is made on `predicted` itself, since in most
-    problems a shift would change it. The other arguments are those of `spo_plus`.
+    The gradient is that of `−true·P(predicted)`, where the `projection` P divides by the `norm`,
+    subtracts the `mean`, does `both` or `none`. The decision is made on `predicted` itself, since
+    in most problems a shift would change it. The other arguments are those of `spo_plus`.
 
     Example:
         >>> import pno_lightning as pno

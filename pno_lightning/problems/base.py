@@ -133,6 +133,19 @@ class Plan:
 
     Both hold every parameter by name, the objective's too, as float64 arrays with `B` rows. A
     `Correction` and a `Penalty` get the plans that turned out to be infeasible.
+
+    Args:
+        problem: The problem that was solved.
+        decisions: The plans, a row for each sample.
+        predicted: The parameters that they were made for.
+        true: The parameters as they turned out.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> true = {"values": np.array([[3.0, 2.0]])}
+        >>> plan = Plan(pno.Knapsack([1, 1], 1), np.array([[0.0, 1.0]]), true, true)
+        >>> plan.worth(plan.decisions).tolist()
+        [2.0]
     """
 
     problem: Problem

@@ -51,6 +51,25 @@ class Formulation:
 
     All samples share A's pattern, in compressed rows. The float arrays are batch first, with
     one row where all samples share the data.
+
+    Args:
+        row_start: Where each row's entries start, and where the last row's end.
+        columns: Each entry's variable.
+        coefficients: Each entry's value.
+        rhs: Each row's right-hand side.
+        equal: Whether each row is an equality.
+        lower: Each variable's lower bound.
+        upper: Each variable's upper bound.
+        integer: Whether each variable must be whole.
+        integer_vertices: Whether the linear relaxation is exact.
+        quadratic: The objective's quadratic term.
+        cones: The sizes of the second-order cones that the last rows form.
+        separate: Finds broken rows, where there are too many to list.
+        helpers: The variables that a modelling language added.
+
+    Example:
+        >>> Formulation.from_matrix(np.array([[2.0, 0.0, 3.0]]), np.array([[4.0]])).columns.tolist()
+        [0, 2]
     """
 
     row_start: np.ndarray  # [rows + 1]

@@ -30,6 +30,12 @@ class Parameter:
         lower: The least value that makes sense. A prediction is raised to it.
         upper: The greatest.
         choices: Names that stand for numbers, as a vertex's name does.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> parameters = pno.Knapsack([2, 3, 4], capacity=5).parameters
+        >>> parameters["values"].size, parameters["values"].is_open, parameters["capacity"].is_open
+        (3, True, False)
     """
 
     shape: tuple[int, ...] | None = None
@@ -67,6 +73,13 @@ class Variable:
         places: Its entries' positions in a decision, in the variable's own shape.
         items: The names by which a table's rows find its entries.
         names: Each entry's own name in the user's model, in flat order.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> names = ["bake[bread]", "bake[cake]", "overtime"]
+        >>> bakery = pno.LinearProblem([[2, 3, -1]], [10], sense="max", variable_names=names)
+        >>> bakery.variables["bake"].places.tolist()
+        [0, 1]
     """
 
     places: np.ndarray
