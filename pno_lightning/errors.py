@@ -10,11 +10,27 @@ NOT_APPLICABLE = 3  # the exit status of a NotApplicableError
 
 
 class PnoError(Exception):
-    """Base of the library's errors."""
+    """Base of the library's errors.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> try:
+        ...     pno.Oracle(pno.Knapsack(capacity=1), backend="guroby")
+        ... except PnoError as error:
+        ...     print(error)
+        unknown backend 'guroby'. Did you mean 'gurobi'?
+    """
 
 
 class InputError(PnoError, ValueError):
-    """An argument or a setting is wrong."""
+    """An argument or a setting is wrong.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.QPTL(gamma=0)
+        Traceback (most recent call last):
+        pno_lightning.errors.InputError: gamma must be a finite number above 0, not 0.
+    """
 
 
 class NotApplicableError(InputError):
@@ -22,15 +38,39 @@ class NotApplicableError(InputError):
 
 
 class DataError(PnoError, OSError):
-    """A data set is missing or unreadable."""
+    """A data set is missing or unreadable.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> columns = {"instance": "day", "predict": {"values": "profit"}}
+        >>> pno.Table("absent.csv", problem=pno.Knapsack(capacity=1), **columns).setup()
+        Traceback (most recent call last):
+        pno_lightning.errors.DataError: ...absent.csv...
+    """
 
 
 class CheckpointError(PnoError, ValueError):
-    """A checkpoint can't be used."""
+    """A checkpoint can't be used.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> pno.evaluate("absent.ckpt")
+        Traceback (most recent call last):
+        pno_lightning.errors.CheckpointError: ...absent.ckpt...
+    """
 
 
 class LicenceError(PnoError, RuntimeError):
-    """Gurobi's licence is absent, expired or too small for the model."""
+    """Gurobi's licence is absent, expired or too small for the model.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> problem, values = pno.Knapsack(capacity=1), [[1.0, 2.0]]
+        >>> try:
+        ...     decisions = pno.Oracle(problem, backend="gurobi").solve(values)
+        ... except LicenceError:
+        ...     decisions = pno.Oracle(problem, backend="highs").solve(values)
+    """
 
 
 class SampleError(PnoError):
@@ -52,7 +92,16 @@ class InvalidSampleError(SampleError, InputError):
 
 
 class InfeasibleError(InvalidSampleError):
-    """No decision satisfies a problem-sample's constraints."""
+    """No decision satisfies a problem-sample's constraints.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> try:
+        ...     pno.Oracle(pno.Knapsack()).solve([[1, 2], [1, 2]], capacity=[1, -1])
+        ... except InfeasibleError as error:
+        ...     print(error.sample)
+        1
+    """
 
     def __init__(
         self,
@@ -76,7 +125,16 @@ class UnboundedError(InvalidSampleError):
 
 
 class SolverError(SampleError, RuntimeError):
-    """A solve ended without a proven optimum."""
+    """A solve ended without a proven optimum.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> oracle = pno.Oracle(pno.Knapsack([3, 5, 7], capacity=10), time_limit=5)
+        >>> try:
+        ...     decisions = oracle.solve([[4, 6, 8]])
+        ... except SolverError as error:
+        ...     print(f"Sample {error.sample} needs more time.")
+    """
 
 
 @contextmanager

@@ -29,6 +29,17 @@ class ProblemData(Adjustable, LightningDataModule):
         batch_size: Problem-samples in a training step, on each process.
         eval_batch_size: Problem-samples scored at once.
         seed: Decides the split, the samples and their order, whatever the global seed is.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> class Orders(ProblemData):
+        ...     def load(self):
+        ...         x = torch.rand(30, 8, 5, generator=self.generator("orders"))
+        ...         parts = zip(["train", "val", "test"], x.split(10))
+        ...         splits = {name: pno.Samples(part, part.sum(dim=2)) for name, part in parts}
+        ...         return pno.Task(pno.Knapsack(capacity=3), feature_shape=[5]), splits
+        >>> len(Orders().samples("test"))
+        10
     """
 
     learned: dict[str, Any] | None = None  # plain values that later data must be read with

@@ -27,6 +27,16 @@ Columns = dict[str, Tensor]  # each with one row a sample
 class Batch(NamedTuple):
     """`B` problem-samples, as a method's `loss` gets them.
 
+    Args:
+        index: Each sample's place in its split.
+        features: What the predictor reads.
+        labels: The targets of ordinary supervised training. They equal `true`, except where an
+            edge's value is the product of its two nodes' labels.
+        true: The predicted parameter's true value.
+        solution: An optimal decision under `true`.
+        known: The `mask` and the known parameters, to pass to a loss or the oracle as `known=`.
+        weight: Each sample's share in the step's loss.
+
     Example:
         >>> import pno_lightning as pno
         >>> batch = next(iter(pno.SyntheticKnapsack(batch_size=4).train_dataloader()))

@@ -1,0 +1,91 @@
+"""MkDocs hooks that make pages of the README, the changelog, the examples and the public names."""
+
+import inspect
+import re
+from pathlib import Path
+
+from mkdocs.structure.files import File
+
+import pno_lightning as pno
+
+ROOT = Path(__file__).parents[2]
+GROUPS = {
+    "api": "Fitting and deciding",
+    "problems": "Problems",
+    "data": "Data",
+    "methods": "Methods",
+    "predictors": "Predictors",
+    "oracles": "Oracles",
+    "losses": "Losses",
+    "evaluation": "Evaluation",
+}
+CELL = re.compile(r"^# %%(.*)\n", re.MULTILINE)
+
+
+def on_files(files, config):
+    tabs = {title: pages for tab in config.nav for title, pages in tab.items()}
+    examples, reference = example_pages(), reference_pages()
+    readme = (ROOT / "README.md").read_text("utf-8").replace("](docs/", "](")
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
+    listed = {page for pages in tabs.values() for page in pages if isinstance(page, str)}
+    tabs["Guide"] += [f.src_uri for f in files.documentation_pages() if f.src_uri not in listed]
+    tabs["Examples"] += examples
+    tabs["Reference"] += ["reference/index.md"]
+    tabs["Reference"] += [{title: list(map(address, names))} for title, names in grouped().items()]
+    pages = {"index.md": readme, "changelog.md": changelog} | examples | reference
+    for name, text in pages.items():
+        files.append(File.generated(config, name, content=text))
+    return files
+
+
+def on_page_markdown(markdown, **_):
+    """Links that lead out of docs/ in the repository lead to the pages made of those files."""
+    markdown = re.sub(r"\]\((?:\.\./)?(examples/\w+)\.py\)", r"](\1.md)", markdown)
+    return re.sub(r"\]\((?:\.\./)?CHANGELOG\.md", "](changelog.md", markdown)
+
+
+def example_pages():
+    scripts = {path: path.read_text("utf-8") for path in sorted(ROOT.glob("examples/*.py"))}
+    return {
+        f"examples/{path.stem}.md": notebook_page(path.stem, source)
+        for path, source in scripts.items()
+        if CELL.match(source)
+    }
+
+
+def notebook_page(name, source):
+    parts, cells = [], CELL.split(source)[1:]
+    for kind, cell in zip(cells[::2], cells[1::2], strict=True):
+        is_text = "[markdown]" in kind
+        parts.append(
+            re.sub(r"(?m)^# ?", "", cell) if is_text else f"```python\n{cell.strip()}\n```"
+        )
+    if (ROOT / f"docs/plots/{name}.png").exists():
+        parts.append(f"![What the script draws](../plots/{name}.png)")
+    return "\n\n".join([*parts, f"This page is the script `examples/{name}.py`."])
+
+
+def grouped():
+    groups = {title: [] for title in GROUPS.values()}
+    for name in pno.__all__:
+        layer = getattr(pno, name).__module__.split(".")[1]
+        groups.setdefault(GROUPS.get(layer, layer.capitalize()), []).append(name)
+    return groups
+
+
+def address(name):
+    """Classes have a folder apart, since `QPTL` and `qptl` are one file name on some systems."""
+    return f"reference/{'classes' if name[0].isupper() else 'functions'}/{name}.md"
+
+
+def reference_pages():
+    index = ["# Reference\n\nAfter `import pno_lightning as pno`, each of these is `pno.NAME`."]
+    pages = {}
+    for title, names in grouped().items():
+        index.append(f"\n## {title}\n\n| Name | Purpose |\n| --- | --- |")
+        for name in names:
+            public = getattr(pno, name)
+            purpose = " ".join(inspect.getdoc(public).split("\n\n")[0].split())
+            index.append(f"| [`{name}`]({address(name).removeprefix('reference/')}) | {purpose} |")
+            pages[address(name)] = f"---\ntitle: {name}\n---\n::: {public.__module__}.{name}"
+    return pages | {"reference/index.md": "\n".join(index)}

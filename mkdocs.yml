@@ -1,0 +1,65 @@
+site_name: pno_lightning
+site_description: Predict-and-optimize on PyTorch Lightning
+site_dir: build/site
+strict: true
+use_directory_urls: false  # so that the pages open from a folder too
+exclude_docs: /site/
+hooks: [docs/site/pages.py]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.tabs, navigation.prune]
+
+validation:
+  anchors: warn
+
+markdown_extensions:
+  - toc: {permalink: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [docs/site/docstrings.py]
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            heading_level: 1
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+# docs/site/pages.py adds the examples, the reference, and any page that is not listed here.
+nav:
+  - Start:
+      - Overview: index.md
+      - tutorial.md
+  - Guide:
+      - problems.md
+      - table.md
+      - arrays.md
+      - methods.md
+      - constraints.md
+      - cli.md
+      - studies.md
+      - devices.md
+      - data.md
+      - oracles.md
+      - native.md
+      - extending.md
+  - Examples: []
+  - Results:
+      - benchmarks.md
+      - constraint_results.md
+      - thesis.md
+  - Reference: []
+  - Project:
+      - changelog.md
