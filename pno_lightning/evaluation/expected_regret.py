@@ -28,7 +28,7 @@ class Regrets:
         self.trials = Trials(context.oracle, self.named(self.true), context.known)
         objective = context.oracle.problem.objective_function
         self.optimum = objective.worth(self.trials.true, to_numpy(context.solution))
-        self.has_gradient = has_gradient(self.trials)
+        self.has_gradient = has_gradient(self.trials.problem)
 
     def named(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return {name: values[:, part] for name, part in self.parts.items()}

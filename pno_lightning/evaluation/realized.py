@@ -23,14 +23,11 @@ class Realized(NamedTuple):
     gradient: np.ndarray  # [B, n], in the prediction
 
 
-def has_gradient(trials: Trials) -> bool:
+def has_gradient(problem: Problem) -> bool:
     """Whether both stages are linear or quadratic programs that are affine in the parameters."""
-    problem = trials.problem
-    if not isinstance(problem, ParametricProblem) or defines(problem, "correct"):
+    if not isinstance(problem, ParametricProblem) or problem._cones:
         return False
-    first = {name: values[:1] for name, values in trials.true.items()}
-    has_cones = problem.formulation(len(problem.move_price), first).cones
-    return not has_cones and "penalize" not in vars(problem)
+    return not defines(problem, "correct") and "penalize" not in vars(problem)
 
 
 def realized_worth(trials: Trials, samples: np.ndarray, plan: Plan) -> np.ndarray:

@@ -89,6 +89,12 @@ class Method(Adjustable, RunModule):
         """The value of the predicted parameter that the decision is made for."""
         return self(features, known.get("mask"))
 
+    def predict_and_decide(self, features: Tensor, known: dict[str, Any]) -> tuple[Tensor, Tensor]:
+        """The prediction to report and the decision, which here is the optimum for `plan_for`."""
+        prediction = self.plan_for(features, known)
+        given = {name: v.cpu() if isinstance(v, Tensor) else v for name, v in known.items()}
+        return prediction, self.oracle.decide(self.task.named(prediction.cpu().double()), given)
+
     def decide(self, features: Any, **known: Any) -> Tensor:
         """The decisions for new problem-samples, `[B, n]`.
 
@@ -103,9 +109,9 @@ class Method(Adjustable, RunModule):
         if "mask" in known and known["mask"] is not None:
             known["mask"] = torch.as_tensor(known["mask"]).bool().to(self.device)
         with evaluating(self), self.full_precision():
-            prediction = self.plan_for(sent_to(checked, self.device), known)
-        prediction = prediction if is_tensor else prediction.cpu().double()
-        return self.oracle.decide(self.task.named(prediction), known)
+            prediction, decisions = self.predict_and_decide(sent_to(checked, self.device), known)
+        precision = torch.promote_types(prediction.dtype, torch.float32)
+        return decisions.to(precision).to(prediction.device) if is_tensor else decisions
 
     def configure_callbacks(self) -> list[Callback]:
         self.data.adopt(self.fitted_on["learned"])  # this is the one hook before the data loads
@@ -219,8 +225,8 @@ class Method(Adjustable, RunModule):
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
         with naming_samples(batch.index, split):
-            prediction = self.plan_for(batch.features, batch.known).cpu().double()
-            return prediction, self.oracle.decide(self.task.named(prediction), on_cpu(batch).known)
+            prediction, decisions = self.predict_and_decide(batch.features, batch.known)
+        return prediction.cpu().double(), decisions
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")

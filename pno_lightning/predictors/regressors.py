@@ -152,18 +152,24 @@ class Trees(Estimated):
         return arrays | {"value": unit * values.reshape(-1, *targets.shape[1:])}
 
     def predict(self, arrays: Arrays, rows: np.ndarray) -> np.ndarray:
-        rows = _scaled(arrays, rows).astype(np.float32)  # as scikit-learn's trees compare them
         total = np.zeros((len(rows), *arrays["value"].shape[1:]))
-        for root in arrays["roots"]:
-            nodes, moving = np.full(len(rows), root), np.arange(len(rows))
-            while len(moving := moving[arrays["children_left"][nodes[moving]] != LEAF]):
-                at = nodes[moving]
-                goes_left = rows[moving, arrays["feature"][at]] <= arrays["threshold"][at]
-                nodes[moving] = root + np.where(
-                    goes_left, arrays["children_left"][at], arrays["children_right"][at]
-                )
+        for nodes in leaves(arrays, rows):
             total += arrays["value"][nodes]
         return total / len(arrays["roots"])
+
+
+def leaves(arrays: Arrays, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """For each tree of a fitted `Trees`, the node at which each row ends."""
+    rows = _scaled(arrays, rows).astype(np.float32)  # as scikit-learn's trees compare them
+    for root in arrays["roots"]:
+        nodes, moving = np.full(len(rows), root), np.arange(len(rows))
+        while len(moving := moving[arrays["children_left"][nodes[moving]] != LEAF]):
+            at = nodes[moving]
+            goes_left = rows[moving, arrays["feature"][at]] <= arrays["threshold"][at]
+            nodes[moving] = root + np.where(
+                goes_left, arrays["children_left"][at], arrays["children_right"][at]
+            )
+        yield nodes
 
 
 def recipe_of(kind: Kind, options: dict[str, Any]) -> Recipe:

@@ -1,0 +1,165 @@
+"""Hedged's scenario programme, against the same programme written out in full."""
+
+import numpy as np
+import pytest
+import torch
+
+import pno_lightning as pno
+from pno_lightning.evaluation.scenario_program import hedged_decisions
+from pno_lightning.evaluation.stages import Stages
+from pno_lightning.evaluation.trials import Trials
+from pno_lightning.oracles.sensitivity import Slopes
+
+cp = pytest.importorskip("cvxpy")
+import recourse_models as models  # noqa: E402
+
+
+def limited():
+    """Only some plans can be repaired in every scenario."""
+    make, buy = (cp.Variable(2, name=name, nonneg=True) for name in ("make", "buy"))
+    demand = cp.Parameter(2, name="demand")
+    cost = cp.sum(2 * make + 3 * buy) + cp.sum_squares(make) / 50
+    rows = [make + buy >= demand, cp.sum(buy) <= 2]
+    return cp.Problem(cp.Minimize(cost), rows), {"recourse": ["buy"]}
+
+
+def option():
+    """Only a price is unknown, and it is worth keeping room to use it."""
+    ahead, spot = (cp.Variable(2, name=name, nonneg=True) for name in ("ahead", "spot"))
+    price = cp.Parameter(2, name="price")
+    value = 1.0 * cp.sum(ahead) + (price - 9.5) @ spot + cp.sum(price)
+    return cp.Problem(cp.Maximize(value), [ahead + spot <= 4]), {"recourse": ["spot"]}
+
+
+def roster():
+    staff, agency = (cp.Variable(3, name=name, integer=True) for name in ("staff", "agency"))
+    demand = cp.Parameter(3, name="demand")
+    rows = [staff + agency >= demand, agency >= 0, staff >= 0, cp.sum(staff) <= 36]
+    return cp.Problem(cp.Minimize(cp.sum(staff + 4 * agency)), rows), {"recourse": ["agency"]}
+
+
+MODELS = {
+    "newsvendor": lambda: models.newsvendor(shelf=33),
+    "whole orders": lambda: models.newsvendor(shelf=33, integer=True),
+    "production": models.production,
+    "blend": models.blend,
+    "generation": models.generation,
+    "limited": limited,
+    "option": option,
+    "roster": roster,
+}
+
+
+def decided(problem, scenarios, tail=1.0):
+    """From `[B, scenarios, n]`."""
+    task = pno.Task(problem, [1], pairing="shared", predicts=list(problem.parameters))
+    oracle = pno.Oracle(problem)
+    trials = Trials(oracle, task.named(scenarios.mean(axis=1)), {})
+    named = {name: scenarios[..., part] for name, part in task.parts.items()}
+    return hedged_decisions(trials, Slopes(oracle, task.predicted, trials.true), named, tail), task
+
+
+def written_out(make, task, scenarios, tail, plan=None):
+    """The least cost by cvxpy, with a copy of the model for each scenario."""
+    costs, rows, shared = [], [], dict(plan or {})
+    for scenario in scenarios:
+        model, settings = make()
+        for name, values in task.named(scenario[None]).items():
+            model.param_dict[name].value = values.reshape(model.param_dict[name].shape)
+        for name, variable in model.var_dict.items():
+            if name not in settings.get("recourse", []):
+                rows.append(variable == shared.setdefault(name, variable))
+        costs.append(model.objective.expr * (1 if task.problem.sense == "min" else -1))
+        rows += model.constraints
+    level, count = cp.Variable(), tail * len(costs)
+    cost = (
+        sum(costs) / count if tail == 1 else level + sum(cp.pos(c - level) for c in costs) / count
+    )
+    whole = cp.Problem(cp.Minimize(cost), rows)
+    options = (
+        {"solver": "HIGHS", "mip_rel_gap": 0}
+        if whole.is_mixed_integer()
+        else {"solver": "CLARABEL"}
+    )
+    return whole.solve(ignore_dpp=True, **options)
+
+
+@pytest.mark.parametrize("tail", [1.0, 0.3])
+@pytest.mark.parametrize("name", MODELS)
+def test_its_plan_is_the_optimum_of_the_whole_programme(name, tail):
+    problem = models.problem_of(MODELS[name]())
+    scenarios = models.drawn(problem, 24).reshape(3, 8, -1)
+    decisions, task = decided(problem, scenarios, tail)
+    plan = {name: own[1] for name, own in problem.by_name(decisions).items()}
+    ours, best = (written_out(MODELS[name], task, scenarios[1], tail, p) for p in (plan, None))
+    assert ours == pytest.approx(best, rel=2e-5)
+    assert np.array_equal(decided(problem, scenarios[1:2], tail)[0], decisions[1:2])
+
+
+def test_the_work_grows_about_linearly_with_the_scenarios(monkeypatch):
+    problem, tangents, rounds = models.problem_of(models.newsvendor(33)), Stages.tangents, []
+    monkeypatch.setattr(Stages, "tangents", lambda *given: rounds.append(1) or tangents(*given))
+    decided(problem, models.drawn(problem, 100)[None])
+    few = len(rounds)
+    decided(problem, models.drawn(problem, 3000)[None])
+    assert len(rounds) - few < 2 * few
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e6])
+def test_the_plan_follows_the_unit(unit):
+    problem = models.problem_of(models.newsvendor())
+    scenarios = models.drawn(problem, 31)[None]
+    usual, scaled = (decided(problem, u * scenarios)[0] / u for u in (1, unit))
+    np.testing.assert_allclose(scaled, usual, rtol=1e-3)
+
+
+def test_scenarios_that_no_plan_suits_all_of_stop_nothing():
+    make, demand = cp.Variable(name="make"), cp.Parameter(name="demand")
+    spare = cp.Variable(name="spare")
+    rows = [make + spare == demand, spare >= -1, spare <= 1]
+    problem = pno.from_cvxpy(cp.Problem(cp.Minimize(make), rows), recourse=["spare"])
+    decisions, _ = decided(problem, np.array([[[5.0], [9], [10], [10.5], [14]]]))
+    assert 9.5 <= problem.by_name(decisions)["make"].item() <= 10
+
+
+def two_kinds_of_day(count, **settings):
+    """The mean says nothing, and one feature tells the spread."""
+    random = np.random.default_rng(0)
+    x = np.column_stack([random.integers(2, size=count), random.normal(size=count)])
+    y = 100 + (2 + 25 * x[:, :1]) * random.normal(size=(count, 3))
+    return pno.Arrays(x, y, problem=models.problem_of(models.newsvendor()), **settings)
+
+
+@pytest.mark.parametrize("source", ["spread", "forest", "neighbours"])
+def test_each_source_follows_the_spread_and_rebuilds(source, tmp_path):
+    data = two_kinds_of_day(400)
+    torch.manual_seed(0)
+    method = pno.fit(pno.Hedged(60, source=source), data, default_root_dir=tmp_path)
+    scores = pno.evaluate(method, data)
+    plain = pno.fit(pno.Hedged(60, source="errors"), data)
+    assert scores["regret"] < 0.95 * pno.evaluate(plain, data)["regret"]
+    assert pno.evaluate(tmp_path / "checkpoints/best.ckpt", data)["regret"] == scores["regret"]
+
+
+@pytest.mark.parametrize(
+    "held_out", [{}, {"splits": {"train": range(280), "test": range(280, 300)}}]
+)
+def test_validation_chooses_the_source(held_out):
+    torch.manual_seed(0)
+    assert pno.fit(pno.Hedged(40), two_kinds_of_day(300, **held_out)).chosen_source != "errors"
+
+
+def test_cvar_among_candidates_prefers_the_steady_item():
+    random = np.random.default_rng(0)
+    values = np.column_stack([np.full(80, 9.0), 11 + 5 * random.normal(size=80)])
+    data = pno.Arrays(np.ones((80, 1)), values, problem=pno.Knapsack([1, 1], 1))
+    for cvar, expected in [(0, [0, 1]), (0.8, [1, 0])]:
+        method = pno.fit(pno.Hedged(cvar=cvar, relative=False), data)
+        assert method.decide([[1.0]]).tolist() == [expected]
+
+
+def test_bad_settings_are_named():
+    with pytest.raises(pno.InputError, match="cvar must be"):
+        pno.Hedged(cvar=95)
+    with pytest.raises(pno.InputError, match="neighbours"):
+        pno.Hedged(source="neighbors")
