@@ -20,8 +20,8 @@ MOST_NODES = 200  # the stack holds nodes³ numbers
 MOST_TREES = 600  # for each node; by then, as among many tied tours, a solver is faster
 ROUNDING = 1e-13  # as a share of the sizes of a bound's terms
 FIRST_ALLOWANCE, WIDENING = 0.15, 2.0  # the first is a share of the costs' local spread
-ROOT_PATIENCE, PATIENCE = 8, 4  # steps without progress, after which steps are halved
-ROOT_HALVINGS, HALVINGS = 7, 3
+ROOT_PATIENCE, PATIENCE = 3, 2  # steps without progress, after which steps are halved
+ROOT_HALVINGS, HALVINGS = 7, 4
 
 
 class Tree(NamedTuple):
@@ -99,11 +99,11 @@ def _ascend(
         length, is_tour = 0.0, True
         for k in range(count):
             is_tour &= tree.degree[k] == 2
-            tree.direction[k] = tree.degree[k] - 2 + 0.6 * tree.direction[k]
+            tree.direction[k] = tree.degree[k] - 2 + 0.45 * tree.direction[k]
             length += tree.direction[k] ** 2
         if is_tour:
             return bound, True
-        idle = 0 if bound > best + 0.01 * reach else idle + 1
+        idle = 0 if bound > best + 0.15 * reach else idle + 1
         if bound > best:
             best = bound
             for k in range(count):
@@ -212,7 +212,7 @@ def shortest_tour(edge_costs: np.ndarray, count: int, decision: np.ndarray) -> b
     spread, is_whole = _first_tolls(costs, root[count])
     if not _propagate(root[:count]):
         return False
-    lowest, is_tour = _ascend(costs, root[:count], root[count], tree, np.inf, spread * count / 8)
+    lowest, is_tour = _ascend(costs, root[:count], root[count], tree, np.inf, spread * count / 16)
     if is_tour:
         _mark(tree, decision)
         return True

@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pno_lightning.jit import inner_kernel, kernel
+from pno_lightning.jit import inner_kernel, kernel, summing_kernel
 from pno_lightning.problems.tours.base import OVERLOAD, edge_between, square
 
 MOST_CUSTOMERS = 62  # a group is a set of bits
 MOST_ENTRIES = 2**23
 MOST_STEPS = 3 * 10**8  # of the search
 FIRST_ALLOWANCE, WIDENING = 0.02, 1.6  # the first is a share of the edge costs' spread
-SHORTLIST = 1000  # groups that the simplex method tries before it looks at all of them again
+SHORTLIST = 300  # the most groups that one round adds to the linear program
 
 
 class Groups(NamedTuple):
-    """Sets of customers, each after its subsets and the empty one first; an entry is a member."""
+    """Sets of customers, by size, and the empty one first; an entry is a member."""
 
     bits: np.ndarray
     load: np.ndarray
@@ -41,9 +41,11 @@ def groups_that_fit(loads: np.ndarray) -> Groups | None:
         size = np.append(size, size[fits] + 1)
         if size.sum() > MOST_ENTRIES:
             return None
+    order = np.argsort(size, kind="stable")  # loops of equal length in a row are predictable
+    ascending, bits, load, size = bits, bits[order], load[order], size[order]
     flags = np.unpackbits(bits.astype("<i8").view(np.uint8), bitorder="little").reshape(-1, 64)
     group, member = flags.nonzero()
-    without = np.searchsorted(bits, bits[group] ^ 1 << member).astype(np.uint32)
+    without = order.argsort()[ascending.searchsorted(bits[group] ^ 1 << member)].astype(np.uint32)
     start = np.append(0, size.cumsum()).astype(np.uint32)
     return Groups(bits, load, start, member.astype(np.uint8), without, len(loads))
 
@@ -64,6 +66,7 @@ def cheapest_routes(
     excess, per_route = _reduced_costs(prices, groups, fewest, most)
     ceiling = most * (excess[np.isfinite(excess)].max(initial=0) + abs(per_route)) + 1
     allowance, steps = FIRST_ALLOWANCE, np.array([MOST_STEPS])
+    load = groups.load[1 : groups.customers + 1].sum()
     fleet_costs = per_route * (np.arange(most + 1) - (fewest if per_route > 0 else most))
     while allowance < WIDENING * ceiling and steps[0] > 0:
         cheap = np.flatnonzero(excess <= allowance)
@@ -71,7 +74,6 @@ def cheapest_routes(
         order = np.lexsort((excess[cheap], first))
         cheap, starts = cheap[order], np.searchsorted(first[order], range(groups.customers + 1))
         listed = groups.bits[cheap], groups.load[cheap], excess[cheap], starts
-        load = groups.load[np.searchsorted(groups.bits, 1 << np.arange(groups.customers))].sum()
         chosen = _best_partition(*listed, fleet_costs, load, allowance, steps)
         if len(chosen) and steps[0] > 0:
             for group in cheap[chosen]:
@@ -139,14 +141,14 @@ def _reduced_costs(
     duals = np.full(count + 2, 10 * np.abs(finite).max(initial=1.0))  # a stand-in fills each row
     duals[count], inverse = 0.0, np.eye(count + 2)
     excess = _excess(prices, groups, duals)
+    columns, costs = np.eye(count + 2)[count:] * [[1], [-1]], np.zeros(2)  # two slacks at first
     for _ in range(100):
-        shortlist = np.flatnonzero(excess < -1e-7)
-        if len(shortlist) > SHORTLIST:
-            shortlist = shortlist[np.argpartition(excess[shortlist], SHORTLIST)[:SHORTLIST]]
-        columns = np.ones((len(shortlist) + 2, count + 2))
-        columns[2:, :count] = groups.bits[shortlist, None] >> np.arange(count) & 1
-        columns[:2] = np.eye(count + 2)[count:] * [[1], [-1]]
-        if not _pivot(columns, np.append([0, 0], prices[shortlist]), inverse, amounts, duals):
+        best = _shortlist(excess, SHORTLIST)
+        best = best[excess[best] < -1e-7]
+        members = groups.bits[best, None] >> np.arange(count) & 1
+        columns = np.vstack([columns, np.hstack([members, np.ones((len(best), 2))])])
+        costs = np.append(costs, prices[best])
+        if not _pivot(columns, costs, inverse, amounts, duals):
             break
         excess = _excess(prices, groups, duals)
     least = excess.min(initial=0)
@@ -166,6 +168,21 @@ def _excess(prices: np.ndarray, groups: Groups, duals: np.ndarray) -> np.ndarray
 
 
 @kernel
+def _shortlist(excess: np.ndarray, length: int) -> np.ndarray:
+    """The best group of each stretch of the list. The best of all would be too much alike."""
+    stretch = len(excess) // length + 1
+    best = np.arange(0, len(excess), stretch)
+    for place in range(len(best)):
+        least = np.inf
+        for group in range(
+            np.uint64(best[place]), np.uint64(min(best[place] + stretch, len(excess)))
+        ):
+            if excess[group] < least:
+                least, best[place] = excess[group], group
+    return best
+
+
+@summing_kernel
 def _pivot(
     columns: np.ndarray,
     prices: np.ndarray,
@@ -175,7 +192,7 @@ def _pivot(
 ) -> int:
     """The revised simplex method on those columns. Returns the number of its pivots."""
     rows, change = len(duals), np.empty(len(duals))
-    for pivots in range(2 * rows):
+    for pivots in range(10 * rows):
         least, entering = -1e-7, -1
         for column in range(len(prices)):
             reduced = prices[column]
@@ -199,7 +216,7 @@ def _pivot(
             inverse[leaving, k], duals[k] = scaled, duals[k] + least * scaled
             amounts[k] -= ratio * change[k]
         amounts[leaving] = ratio
-    return 2 * rows
+    return 10 * rows
 
 
 @kernel

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from pno_lightning.errors import InputError, require_positive
 from pno_lightning.problems.arguments import each, entries_of
-from pno_lightning.problems.parameters import to_array
+from pno_lightning.problems.parameters import Parameters, to_array
 from pno_lightning.problems.parametric import ParametricProblem
+from pno_lightning.problems.scheduling.search import Shop, cheapest_schedule
 
 MOST_ENTRIES = 10**7
 
@@ -103,6 +104,28 @@ class EnergyScheduling(ParametricProblem):
                 "start": {"places": range(count), "items": self.starts.astype(str).tolist()}
             },
         )
+
+    def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
+        if not mask.all():
+            return np.full_like(gains, np.nan)
+        (task, machine, slot), tasks = self.starts.T, len(self.durations)
+        costs = np.full((len(gains), tasks, self.slots + 1), np.inf)
+        costs[:, task, slot] = -gains
+        if (costs[:, task, slot] != -gains).any():  # no price favours a machine, but a caller may
+            return np.full_like(gains, np.nan)
+        places = np.zeros((len(self.capacities), self.slots, tasks), np.int64)
+        places[machine, slot, task] = np.arange(len(task))
+        order = np.argsort(-self.usage[:, 0], kind="stable")
+        shop = Shop(self.durations[order], self.usage[order], self.capacities * (1 + 1e-13))
+        costs = np.ascontiguousarray(costs[:, order])
+        excess = np.sort(costs - costs.min(axis=2, keepdims=True))
+        decisions, best = np.zeros_like(gains), np.zeros((2, tasks), np.int64)
+        for decision, *options in zip(decisions, excess, costs.argsort(), strict=True):
+            if cheapest_schedule(shop, *options, best):
+                decision[places[*best, order]] = 1.0
+            else:
+                decision[:] = np.nan
+        return decisions
 
     def schedule(self, decision: np.ndarray) -> list[Start]:
         """One decision as each task's machine and first slot."""
