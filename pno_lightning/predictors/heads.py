@@ -9,7 +9,7 @@ from torch.nn import functional
 from pno_lightning.errors import InputError
 from pno_lightning.predictors.task import Task
 
-HeadName = Literal["linear", "positive", "sigmoid", "gumbel"]
+HeadName = Literal["linear", "positive", "exponential", "sigmoid", "gumbel"]
 Criterion = Literal["auto", "mse", "binary_cross_entropy", "cross_entropy"]
 Estimate = Literal["expected", "likeliest"]
 
@@ -74,6 +74,28 @@ class PositiveHead(LinearHead):
     def forward(self, outputs: Tensor) -> Tensor:
         width = by_label(self.statistics, self.task)[1] / 4
         return width * functional.softplus(super().forward(outputs) / width)
+
+
+class ExponentialHead(LinearHead):
+    """The training labels' mean times the output's exponential, under the Gamma deviance.
+
+    It suits positive values whose noise grows with their size, such as travel times: cheap items,
+    which decisions are made of, then count for as much as dear ones.
+    """
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return self._size() * self._exponents(outputs).exp()
+
+    def prediction_loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        ratios = (labels / self._size()).clamp(min=1e-6).log() - self._exponents(outputs)
+        return ratios.exp() - ratios - 1
+
+    def _size(self) -> Tensor:
+        mean, deviation = by_label(self.statistics, self.task)
+        return torch.maximum(mean, deviation / 100)
+
+    def _exponents(self, outputs: Tensor) -> Tensor:
+        return outputs[..., 0].clamp(-30, 30)  # so that no prediction overflows
 
 
 def by_label(figures: Tensor, task: Task) -> Tensor:
@@ -149,6 +171,7 @@ class GumbelHead(SoftmaxHead):
 HEADS: dict[str, type[Head]] = {
     "linear": LinearHead,
     "positive": PositiveHead,
+    "exponential": ExponentialHead,
     "sigmoid": SigmoidHead,
     "gumbel": GumbelHead,
 }
