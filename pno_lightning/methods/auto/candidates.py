@@ -6,7 +6,7 @@ problem's solver spends on one variable.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from pno_lightning.problems.base import defines
 
 RIDGE = Recipe("sklearn.linear_model.RidgeCV", {"alphas": np.logspace(-2, 4, 13).tolist()})
 BATCH = 32  # samples
-STEP, TREE = 1500, 150  # the work of a network's step, and of a tree, whatever their size
+STEP, TREE = 1500, 70  # the work of a network's step, and of a tree, whatever their size
 SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7}
 LARGE_TREES = {"extra_trees": True, "num_leaves": 31, "feature_fraction": 0.5}
 HIDDEN = 64
@@ -43,6 +43,7 @@ class Candidate:
         pass_work: That of one pass, whatever the samples.
         decision_work: That of deciding one sample, beyond a single solve.
         forecasts: Whether it predicts the values' mean. Otherwise its predictions are scores.
+        logarithmic: Whether it learns on a log scale, where spikes weigh less and factors add up.
     """
 
     name: str
@@ -53,6 +54,11 @@ class Candidate:
     pass_work: float = 0
     decision_work: float = 0
     forecasts: bool = False
+    logarithmic: bool = False
+
+
+def _on_log_scale(candidate: Candidate) -> Candidate:
+    return replace(candidate, name=f"{candidate.name} on a log scale", logarithmic=True)
 
 
 def solve_work(task: Task, oracle: Oracle, samples: Samples) -> float:
@@ -81,7 +87,6 @@ class Field:
     def __init__(self, views: Views, values: int, solve: float) -> None:
         self.views, self.task, self.values, self.solve = views, views.task, values, solve
         self.rows = values if self.task.layout.has_items else 1
-        self.rich: View = "context" if views.has_context else "scaled"
 
     def candidates(self, is_tiny: bool) -> list[Candidate]:
         """The likeliest to win come first."""
@@ -91,25 +96,26 @@ class Field:
                 return [plain]
             return [plain, self.network("network on SPO+", "raw", [200], SPOPlus)]
         field = self._for_constraints() if self.task.predicts_constraint else self._for_objective()
-        return field[:3] if is_tiny else field
+        return field[:4] if is_tiny else field
 
     def _for_objective(self) -> list[Candidate]:
-        return [
-            self.linear(),
+        linear, small = self.linear(), self.trees("small trees", "mse", SMALL_TREES)
+        network = self.network("network", "indicators", [HIDDEN], TwoStage)
+        field = [
+            linear,
             self.trees("small trees on SPO+", "spo_plus", SMALL_TREES),
-            self.trees("small trees", "mse", SMALL_TREES),
-            self.hedged("linear on a log scale", self.rich, estimator=RIDGE),
-            self.network("network on SPO+", self.rich, [HIDDEN], SPOPlus),
-            self.network("network", self.rich, [HIDDEN], TwoStage),
-            self.network("linear on SPO+", self.rich, [], SPOPlus),
-            *self._for_many_rows(
-                self.trees("trees on SPO+", "spo_plus", LARGE_TREES),
-                self.trees("trees", "mse", {}, "scaled"),
-            ),
+            small,
+            self.network("linear on SPO+", "indicators", [], SPOPlus),
+            network,
+            self.network("network on SPO+", "indicators", [HIDDEN], SPOPlus),
         ]
-
-    def _for_many_rows(self, *candidates: Candidate) -> tuple[Candidate, ...]:
-        return candidates if self.task.layout.has_items else ()
+        if self.task.layout.has_items:  # else there is only a row for each sample
+            field.append(self.trees("trees on SPO+", "spo_plus", LARGE_TREES, "indicators"))
+            field.append(self.trees("trees", "mse", {}, "scaled"))
+        if self.task.classes is None:
+            field.insert(1, _on_log_scale(linear))
+            field += [_on_log_scale(network), _on_log_scale(small)]
+        return field
 
     def _for_constraints(self) -> list[Candidate]:
         forest = {"kind": "extra_trees", "options": {"min_samples_leaf": 5, "n_estimators": 30}}
@@ -128,8 +134,8 @@ class Field:
         def make(passes: int, **settings: Any) -> Method:
             return Regressor(estimator=RIDGE, **settings)
 
-        work = self.rows * self._width(self.rich) / 10
-        return Candidate("linear", make, self.rich, (1, 1), work, forecasts=True)
+        work = self.rows * self._width("indicators") / 10
+        return Candidate("linear", make, "indicators", (1, 1), work, forecasts=True)
 
     def hedged(self, name: str, view: View, **own: Any) -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
@@ -140,14 +146,14 @@ class Field:
         return Candidate(name, make, view, (1, 1), work, 0, deciding, forecasts=True)
 
     def trees(
-        self, name: str, loss: Any, options: dict[str, Any], view: View | None = None
+        self, name: str, loss: Any, options: dict[str, Any], view: View = "context"
     ) -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
             rate = float(np.clip(12 / passes, 0.05, 0.2))
             patience = max(passes // 5, 5)
             return Boosted(loss, None, passes, rate, patience, options=options, **settings)
 
-        view, outputs = view or self.rich, self.values // self.rows
+        outputs = self.values // self.rows
         growing = self.values * (0.1 + self._width(view) / 400)
         work = growing + self.solve * (loss != "mse")
         return Candidate(name, make, view, (30, 250), work, TREE * outputs, forecasts=loss == "mse")
@@ -161,4 +167,4 @@ class Field:
 
         layers = self.rows * (self._width(view) + 20) * (sum(hidden) + 8) / 5000
         work = STEP / BATCH + layers + self.solve * (kind is not TwoStage)
-        return Candidate(name, make, view, (5, 30), work, 2 * STEP, forecasts=kind is TwoStage)
+        return Candidate(name, make, view, (5, 30), work, 4 * STEP, forecasts=kind is TwoStage)

@@ -5,45 +5,73 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pno_lightning.checkpoint import rebuild_as
+from pno_lightning.methods.auto.log_scale import LogScale
 from pno_lightning.methods.auto.views import View, Views
 from pno_lightning.methods.base import Method
 from pno_lightning.spec import describe
 
 Arrays = dict[str, np.ndarray]
-ROLES = "deciding", "forecasting", "validating"
 EXTRA = "_extra_state"
 
 
 class Member(NamedTuple):
+    """A fitted method, with what stands before and after it."""
+
+    method: Method
+    view: View
+    scale: LogScale | None = None
+
+    def predicted(self, seen: Tensor, mask: Tensor | None) -> Tensor:
+        values = self.method(seen, mask).double()
+        return values if self.scale is None else self.scale.restored(values)
+
+    def stored(self) -> "Stored":
+        state, model = dict(self.method.state_dict()), describe(self.method)
+        state |= {f"{EXTRA}/{name}": each for name, each in state.pop(EXTRA, {}).items()}
+        if self.scale is not None:
+            state |= {f"scale/{name}": each for name, each in self.scale._asdict().items()}
+        for setting in ("backend", "threads", "time_limit"):  # it will use its `Auto`'s oracle
+            del model["init_args"][setting]
+        return Stored(self.view, model, {name: each.numpy().copy() for name, each in state.items()})
+
+
+class Stored(NamedTuple):
     view: View
     model: dict[str, Any]  # as `describe` gives it
     weights: Arrays
 
+    def member(self, views: Views) -> Member:
+        method = rebuild_as(Method, self.model, {})
+        method.take_task(views.task_for(self.view))
+        tensors = {name: torch.tensor(each) for name, each in self.weights.items()}
+        state: dict[str, Any] = {name: each for name, each in tensors.items() if "/" not in name}
+        if extra := section(tensors, EXTRA):
+            state[EXTRA] = extra
+        method.float().load_state_dict(state)
+        scale = LogScale(**own) if (own := section(tensors, "scale")) else None
+        return Member(method.eval().requires_grad_(False), self.view, scale)
 
-def stored_member(method: Method, view: View) -> Member:
-    state, model = dict(method.state_dict()), describe(method)
-    state |= {f"{EXTRA}/{name}": each for name, each in state.pop(EXTRA, {}).items()}
-    for setting in ("backend", "threads", "time_limit"):  # it will use its `Auto`'s oracle
-        del model["init_args"][setting]
-    return Member(view, model, {name: each.numpy().copy() for name, each in state.items()})
 
-
-def as_arrays(result: dict[str, Any]) -> Arrays:
-    """A race's result, in which a member may have several roles, or count several times."""
-    members = list({id(each): each for role in ROLES for each in result[role]}.values())
+def as_arrays(roles: dict[str, list[tuple[Stored, float]]], report: dict[str, Any]) -> Arrays:
+    """Each role's members, with their shares in it. A member may have several roles."""
+    members = list({id(each): each for role in roles.values() for each, _ in role}.values())
     numbers = {id(each): number for number, each in enumerate(members)}
-    contents = {role: [numbers[id(each)] for each in result[role]] for role in ROLES}
-    text = json.dumps(result | contents | {"members": [each[:2] for each in members]})
-    return {"contents": np.frombuffer(text.encode(), np.uint8)} | {
+    contents = {
+        "roles": {name: [(numbers[id(m)], share) for m, share in roles[name]] for name in roles},
+        "members": [(each.view, each.model) for each in members],
+        "report": report,
+    }
+    return {"contents": np.frombuffer(json.dumps(contents).encode(), np.uint8)} | {
         f"{number}/{name}": array
         for number, each in enumerate(members)
         for name, array in each.weights.items()
     }
 
 
-def section(arrays: Arrays, name: object) -> Arrays:
+def section(arrays: dict[str, Any], name: object) -> dict[str, Any]:
     prefix = f"{name}/"
     return {key.removeprefix(prefix): v for key, v in arrays.items() if key.startswith(prefix)}
 
@@ -56,20 +84,17 @@ class Team:
         contents = json.loads(arrays["contents"].tobytes())
         self.report: dict[str, Any] = contents["report"]
         with torch.random.fork_rng([]), torch.inference_mode(False):
-            members = [self._built(number, *own) for number, own in enumerate(contents["members"])]
-        self.roles = {
-            role: [
-                (*members[number], contents[role].count(number) / len(contents[role]))
-                for number in dict.fromkeys(contents[role])
+            members = [
+                Stored(view, model, section(arrays, number)).member(views)
+                for number, (view, model) in enumerate(contents["members"])
             ]
-            for role in ROLES
+        self.roles: dict[str, list[tuple[Member, float]]] = {
+            name: [(members[number], share) for number, share in role]
+            for name, role in contents["roles"].items()
         }
 
-    def _built(self, number: int, view: View, model: dict[str, Any]) -> tuple[Method, View]:
-        method, weights = rebuild_as(Method, model, {}), section(self.arrays, number)
-        method.take_task(self.views.task_for(view))
-        state: dict[str, Any] = {k: torch.tensor(v) for k, v in weights.items() if "/" not in k}
-        if extra := section(weights, EXTRA):
-            state[EXTRA] = {name: torch.tensor(each) for name, each in extra.items()}
-        method.float().load_state_dict(state)
-        return method.eval().requires_grad_(False), view
+    def average(self, role: str, features: Tensor, mask: Tensor | None) -> Tensor:
+        members, mask = self.roles[role], None if mask is None else torch.as_tensor(mask).cpu()
+        seen = {view: self.views.of(view, features, mask) for view in {m.view for m, _ in members}}
+        parts = [share * member.predicted(seen[member.view], mask) for member, share in members]
+        return sum(parts[1:], parts[0])

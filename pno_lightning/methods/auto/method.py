@@ -10,10 +10,9 @@ from pno_lightning.data.batches import on_cpu
 from pno_lightning.data.samples import Columns, naming_samples
 from pno_lightning.errors import InputError, require_positive
 from pno_lightning.methods.auto.folds import History
-from pno_lightning.methods.auto.members import Team, as_arrays, section
+from pno_lightning.methods.auto.members import Team, section
 from pno_lightning.methods.auto.race import Race
-from pno_lightning.methods.auto.views import View, Views, view_statistics
-from pno_lightning.methods.base import Method
+from pno_lightning.methods.auto.views import Views, view_statistics
 from pno_lightning.methods.direct import DirectMethod
 from pno_lightning.predictors import Task
 
@@ -36,8 +35,8 @@ class Auto(DirectMethod):
         >>> import pno_lightning as pno
         >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
         >>> method = pno.fit(Auto(), data)
-        >>> method.report["winners"][0] in method.report["regrets"]
-        True
+        >>> round(sum(method.report["winners"].values()), 6)
+        1.0
     """
 
     steps_per_epoch = 1
@@ -61,7 +60,7 @@ class Auto(DirectMethod):
                 race = Race(
                     history, views, self.oracle, self.budget, seed, settings, self.ranks, self._show
                 )
-                result = as_arrays(race.run())
+                result = race.run()
             self.fitted = result | {f"views/{k}": v for k, v in views.statistics.items()}
             self._show(self.verdict())
         self.trainer.should_stop = True
@@ -87,29 +86,18 @@ class Auto(DirectMethod):
     def verdict(self) -> str:
         """What won, in a sentence."""
         report = self.report
-        *others, last = report["winners"]
-        winner = f"the average of {', '.join(others)} and {last}" if others else last
+        shares = ", ".join(f"{name} ({share:.0%})" for name, share in report["winners"].items())
         return (
-            f"Auto chose {winner}, with a regret of {report['regret']:.5g} on "
+            f"Auto chose {shares}, with a regret of {report['regret']:.5g} on "
             f"{report['samples']:,} held-out samples in {report['folds']} fold(s)."
         )
 
-    def _members(self, role: str) -> list[tuple[Method, View, float]]:
-        members = self.team.roles[role]
-        if self.task.predicts_constraint:  # they plan for themselves, on today's problem
-            for member, _, _ in members:
-                member.task.problem, member.oracle = self.task.problem, self.oracle
-        return members
-
     def _average(self, role: str, features: Tensor, mask: Tensor | None) -> Tensor:
-        if not self.fitted:
-            ones = self.unfitted_prediction(self.rows(features))
-            is_paired = self.task.pairing in ("product", "concatenate")
-            return ones[:, :1].repeat(1, *self.task.sizes()) if is_paired else ones
-        members, mask = self._members(role), None if mask is None else torch.as_tensor(mask).cpu()
-        seen = {view: self.team.views.of(view, features, mask) for view in {m[1] for m in members}}
-        parts = [share * member(seen[view], mask).double() for member, view, share in members]
-        return torch.stack(parts).sum(dim=0)
+        if self.fitted:
+            return self.team.average(role, features, mask)
+        ones = self.unfitted_prediction(self.rows(features))
+        is_paired = self.task.pairing in ("product", "concatenate")
+        return ones[:, :1].repeat(1, *self.task.sizes()) if is_paired else ones
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         """The forecast."""
@@ -118,12 +106,10 @@ class Auto(DirectMethod):
     def plan_for(self, features: Tensor, known: dict[str, Any], role: str = "deciding") -> Tensor:
         if not (self.fitted and self.task.predicts_constraint):
             return self._average(role, features, known.get("mask"))
-        members = self._members(role)
-        plans = [
-            share * member.plan_for(self.team.views.of(view, features, known.get("mask")), known)
-            for member, view, share in members
-        ]
-        return torch.stack(plans).double().sum(dim=0)
+        (((planner, view, _), _),) = self.team.roles[role]
+        planner.task.problem, planner.oracle = self.task.problem, self.oracle  # they may be new
+        seen = self.team.views.of(view, features, known.get("mask"))
+        return planner.plan_for(seen, known).double()
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
         batch, role = on_cpu(batch), "validating" if split == "val" else "deciding"

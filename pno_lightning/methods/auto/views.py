@@ -11,8 +11,9 @@ from torch import Tensor
 from pno_lightning.data import Samples
 from pno_lightning.predictors import Task
 
-View = Literal["raw", "scaled", "context"]
+View = Literal["raw", "scaled", "context", "indicators"]
 MAX_TABULAR = 2000  # features an item
+MAX_INDICATORS = 100
 
 
 def is_tabular(task: Task) -> bool:
@@ -44,7 +45,11 @@ def view_statistics(task: Task, samples: Samples) -> dict[str, np.ndarray]:
 
 @dataclass
 class Views:
-    """`scaled` standardises. `context` adds each amount less its sample's mean, and the place."""
+    """Each view adds to the one before it.
+
+    `scaled` standardises. `context` adds each amount less its mean in the sample, and where items
+    have places, the place and the step in each amount to the next. `indicators` has one a place.
+    """
 
     task: Task
     statistics: dict[str, np.ndarray]
@@ -52,30 +57,29 @@ class Views:
     def task_for(self, view: View) -> Task:
         if view == "raw":
             return replace(self.task)
-        width = len(self.statistics["mean"])
-        if view == "context":
-            width += len(self.statistics["amounts"]) + bool(self.statistics["places"])
+        rows = torch.zeros(1, 1, *self.task.feature_shape)
+        width = self.of(view, rows, None).shape[2]
         return replace(self.task, feature_shape=[width], scaling="each")
-
-    @property
-    def has_context(self) -> bool:
-        statistics = self.statistics
-        return bool(statistics and (len(statistics["amounts"]) or statistics["places"]))
 
     def of(self, view: View, features: Tensor, mask: Tensor | None) -> Tensor:
         features, statistics = self.task.checked(features).cpu(), self.statistics
         if view == "raw":
             return features
         rows = features.reshape(*features.shape[:2], -1).float().numpy()
-        rows = (rows - statistics["mean"]) / statistics["deviation"]
-        if view == "scaled":
-            return torch.from_numpy(rows)
-        marked = self.task.item_mask(mask)
-        real = np.ones(rows.shape[:2], bool) if marked is None else marked.cpu().numpy()
-        amounts = rows[..., statistics["amounts"]]
-        total = (amounts * real[..., None]).sum(axis=1, keepdims=True, dtype=float)
-        parts = [rows, amounts - total / real.sum(axis=1).clip(min=1)[:, None, None]]
-        if statistics["places"]:
-            places = np.arange(rows.shape[1]) / statistics["places"] * 4 - 2
-            parts.append(np.broadcast_to(places[:, None], (*rows.shape[:2], 1)))
+        parts = [(rows - statistics["mean"]) / statistics["deviation"]]
+        if view != "scaled":
+            parts += self._context(parts[0][..., statistics["amounts"]], mask)
+        if view == "indicators" and (places := int(statistics["places"])) <= MAX_INDICATORS:
+            parts.append(np.eye(rows.shape[1], places))
+        parts = [np.broadcast_to(part, (*rows.shape[:2], part.shape[-1])) for part in parts]
         return torch.from_numpy(np.concatenate(parts, axis=2, dtype=np.float32))
+
+    def _context(self, amounts: np.ndarray, mask: Tensor | None) -> list[np.ndarray]:
+        marked = self.task.item_mask(mask)
+        real = np.ones(amounts.shape[:2], bool) if marked is None else marked.cpu().numpy()
+        total = (amounts * real[..., None]).sum(axis=1, keepdims=True, dtype=float)
+        centred = (amounts - total / real.sum(axis=1).clip(min=1)[:, None, None]) * real[..., None]
+        if not self.statistics["places"]:
+            return [centred]
+        places = np.arange(amounts.shape[1]) / self.statistics["places"] * 4 - 2
+        return [centred, np.diff(centred, axis=1, append=centred[:, -1:]), places[:, None]]
