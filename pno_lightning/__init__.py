@@ -118,6 +118,7 @@ _MODULES = {
         "ListwiseRanking",
     ],
     "api": ["fit", "evaluate", "predict"],
+    "studies.backtests": ["backtest"],
     "checks": ["check_method"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -149,6 +150,7 @@ if TYPE_CHECKING:
     from pno_lightning.problems.portfolio import *  # noqa: F403
     from pno_lightning.problems.scheduling import *  # noqa: F403
     from pno_lightning.problems.tours import *  # noqa: F403
+    from pno_lightning.studies.backtests import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -28,6 +28,10 @@ def main(args: list[str] | None = None) -> None:
             from pno_lightning.cli.study import study
 
             study(args[1:])
+        elif args[0] == "backtest":
+            from pno_lightning.cli.backtest import backtest
+
+            backtest(args[1:])
         else:
             from pno_lightning.cli.commands import Commands
 

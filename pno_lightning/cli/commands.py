@@ -100,7 +100,7 @@ class Commands(LightningCLI):
         except PnoError:
             raise
         except (ValueError, MisconfigurationException) as error:
-            cause = _innermost(error)
+            cause = innermost(error)
             raise (cause if isinstance(cause, MemoryError) else InputError(str(cause))) from None
         self.model.trainer_settings = plain_settings(self._resolved["trainer"])
         if self._checkpoint:
@@ -211,6 +211,6 @@ def _listed(setting: Any) -> list[Any]:
     return list(setting) if isinstance(setting, list) else [setting]
 
 
-def _innermost(error: BaseException) -> BaseException:
+def innermost(error: BaseException) -> BaseException:
     """The parser wraps a constructor's error in a list of all the types that it tried."""
-    return _innermost(error.__cause__) if error.__cause__ else error
+    return innermost(error.__cause__) if error.__cause__ else error

@@ -13,6 +13,7 @@ COMMANDS = {
     "test": "Score a trained method's decisions on the test split.",
     "predict": "Write a trained method's decisions for new data.",
     "study": "Compare methods over data sets and seeds, in tables and plots.",
+    "backtest": "Refit methods through a table's history, and report what each would have earned.",
 }
 HELP = """\
 usage: pno COMMAND [options]

@@ -4,15 +4,13 @@ import argparse
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from pno_lightning.cli.commands import Commands
 from pno_lightning.cli.messages import short_errors
-from pno_lightning.errors import InputError, PnoError, require_positive
-from pno_lightning.files import writing
+from pno_lightning.errors import PnoError, require_positive
 from pno_lightning.studies.grid import Study
 from pno_lightning.studies.report import write_report
-from pno_lightning.studies.runner import Runner
+from pno_lightning.studies.runner import Runner, locked
 
 DESCRIPTION = "Run a grid of data × method × seed, and write tables and plots."
 
@@ -35,14 +33,9 @@ def study(args: list[str]) -> None:
     runs = chosen.runs(extra)
     folder = options.output or Path("studies") / options.file.stem
     runner = Runner(chosen, folder, _fit, options.workers or torch.get_num_threads())
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            errors = runner.run_all(runs)
-            print(write_report(runner, runs, errors))
-    except Timeout:
-        raise InputError(f"another study is running in {folder}. Wait, or give --output.") from None
+    with locked(folder, "study"):
+        errors = runner.run_all(runs)
+        print(write_report(runner, runs, errors))
     print(f"Results are in {folder}")
     if errors:
         raise PnoError(

@@ -1,4 +1,4 @@
-"""Running a study's runs in parallel, each in a process of its own."""
+"""Running the runs of a study or a backtest in parallel, each in a process of its own."""
 
 import json
 import multiprocessing
@@ -6,17 +6,18 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from pno_lightning.errors import NOT_APPLICABLE
-from pno_lightning.files import write_result
+from pno_lightning.errors import NOT_APPLICABLE, InputError
+from pno_lightning.files import write_result, writing
 from pno_lightning.studies.grid import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
@@ -24,17 +25,36 @@ RESULT, LOG = "result.json", "log.txt"
 SLOW_IMPORTS = ["sklearn.datasets", "torch._dynamo"]
 
 
-@dataclass
-class Runner:
-    """Runs what `folder` doesn't hold yet. `fit` takes options, and returns its run's folder."""
+@contextmanager
+def locked(folder: Path, job: str) -> Iterator[None]:
+    """Have the folder to oneself."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            yield
+    except Timeout:
+        raise InputError(f"another {job} is running in {folder}. Wait, or give --output.") from None
 
-    study: Study
-    folder: Path
-    fit: Callable[[list[str]], Path]
-    workers: int
-    # A worker would otherwise see the environment as it was when the fork server started.
-    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
-    left_out: set[str] = field(default_factory=set)  # runs whose method doesn't apply
+
+class ParallelRunner:
+    """Runs what `folder` doesn't hold yet. A subclass defines `execute`.
+
+    Args:
+        imports: The modules that every run needs.
+    """
+
+    leaves_out = False  # whether a method that doesn't apply is no failure
+
+    def __init__(self, folder: Path, workers: int, imports: list[str]) -> None:
+        self.folder, self.workers, self.imports = folder, workers, imports
+        # A worker would otherwise see the environment as it was when the fork server started.
+        self.environment = dict(os.environ)
+        self.left_out: set[str] = set()
+
+    def execute(self, run: Run, place: Path) -> None:
+        """Do the run, and as the last thing write its `RESULT` there."""
+        raise NotImplementedError
 
     def place(self, run: Run) -> Path:
         return self.folder / "runs" / run.folder_name
@@ -66,7 +86,7 @@ class Runner:
                     for sentinel in wait(active):
                         process, run, _ = active.pop(sentinel)
                         process.join()
-                        if self.study.verdict and process.exitcode == NOT_APPLICABLE:
+                        if self.leaves_out and process.exitcode == NOT_APPLICABLE:
                             self.left_out.add(run.folder_name)
                         elif self.result(run) is None:
                             errors[run.folder_name] = error = self._error(run, process.exitcode)
@@ -85,7 +105,7 @@ class Runner:
         if "forkserver" not in multiprocessing.get_all_start_methods():
             return multiprocessing.get_context("spawn")
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([self.fit.__module__, __name__, *SLOW_IMPORTS])
+        context.set_forkserver_preload([*self.imports, __name__, *SLOW_IMPORTS])
         return context
 
     def _work(self, run: Run, threads: int, gpu: str | None) -> None:
@@ -94,19 +114,11 @@ class Runner:
         with (place / LOG).open("a") as log:
             for stream in (sys.__stdout__, sys.__stderr__):
                 os.dup2(log.fileno(), stream.fileno())  # type: ignore[union-attr]
-        os.environ.update(
-            self.environment | {"WANDB_RUN_GROUP": self.study.path.stem, "WANDB_NAME": run.label}
-        )
+        os.environ.update(self.environment | {"WANDB_NAME": run.label})
         if gpu is not None:  # CUDA reads this when it is first used
             os.environ["CUDA_VISIBLE_DEVICES"] = gpu
         torch.set_num_threads(threads)
-        start = time.perf_counter()
-        fixed = ["--then_test=true", "--trainer.enable_progress_bar=false"]
-        folder = self.fit([*run.args, *fixed, f"--trainer.default_root_dir={place}"])
-        result = {"folder": folder.name, "seconds": time.perf_counter() - start}
-        write_result(place / RESULT, json.dumps(result))
-        if not self.study.keep_checkpoints:
-            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        self.execute(run, place)
 
     def _error(self, run: Run, code: int) -> str:
         if code < 0:
@@ -115,6 +127,26 @@ class Runner:
         lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
         own = [line for line in lines[-3:] if line.startswith("pno: error: ")]
         return (own or lines or [f"exit code {code}"])[-1].removeprefix("pno: error: ")
+
+
+class Runner(ParallelRunner):
+    """For a study. `fit` takes options, and returns its run's folder."""
+
+    def __init__(
+        self, study: Study, folder: Path, fit: Callable[[list[str]], Path], workers: int
+    ) -> None:
+        super().__init__(folder, workers, [fit.__module__])
+        self.study, self.fit, self.leaves_out = study, fit, study.verdict
+        self.environment["WANDB_RUN_GROUP"] = study.path.stem
+
+    def execute(self, run: Run, place: Path) -> None:
+        start = time.perf_counter()
+        fixed = ["--then_test=true", "--trainer.enable_progress_bar=false"]
+        folder = self.fit([*run.args, *fixed, f"--trainer.default_root_dir={place}"])
+        result = {"folder": folder.name, "seconds": time.perf_counter() - start}
+        write_result(place / RESULT, json.dumps(result))
+        if not self.study.keep_checkpoints:
+            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
 
 def _visible_gpus() -> list[str]:

@@ -82,6 +82,11 @@ class Loading:
         """The split's samples, from the earliest to the latest."""
         return self.instances.in_time.argsort()[self.members[split]].argsort()
 
+    def sample_name(self, split: str, sample: int) -> str:
+        instances, number = self.instances, self.members[split][sample]
+        row = instances.sheet.rows[instances.first_rows[number]]
+        return f"{instances.sheet.name}, {instances.name(number)} (from row {row})"
+
     def _instances(self) -> Instances:
         table, trained = self.table, self.learned.get("dates", {})
         if table.source is None:

@@ -180,8 +180,11 @@ class Table(ProblemData):
         if purpose == "fit":
             self.learned = self._loaded.learned
             if self._sizes_batches:
-                self.batch_size = int(np.clip(len(splits.get("train", ())) // 32, 1, 32))
+                self.batch_size = self.batch_size_for(len(splits.get("train", ())))
         return task, splits
+
+    def batch_size_for(self, samples: int) -> int:
+        return int(np.clip(samples // 32, 1, 32)) if self._sizes_batches else self.batch_size
 
     def samples(self, split: str, epoch: int = 0) -> Samples:
         self.setup()
@@ -227,9 +230,7 @@ class Table(ProblemData):
         return feature_place((self.learned or {})["features"], str(column))
 
     def sample_name(self, split: str, sample: int) -> str:
-        instances, number = self._loaded.instances, self._loaded.members[split][sample]
-        row = instances.sheet.rows[instances.first_rows[number]]
-        return f"{instances.sheet.name}, {instances.name(number)} (from row {row})"
+        return self._loaded.sample_name(split, sample)
 
     def check_output(self, path: Path) -> None:
         if path.suffix.lower() not in output.FORMATS:
