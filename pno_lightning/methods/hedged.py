@@ -1,6 +1,7 @@
 """Deciding for a spread of outcomes, rather than for one forecast."""
 
 import math
+from functools import cache
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -19,7 +20,7 @@ from pno_lightning.predictors.outcomes import MAX_OUTCOMES, fit_outcomes, like_o
 from pno_lightning.predictors.regressors import Arrays
 from pno_lightning.problems import Plan
 
-Source = Literal["auto", "errors", "spread", "forest", "neighbours"]
+Source = Literal["auto", "errors", "spread", "forest", "neighbours", "mixed"]
 SOURCES: tuple[Source, ...] = get_args(Source)[1:]  # a checkpoint stores a place in this
 
 FOLDS = 5
@@ -42,11 +43,13 @@ class Hedged(Regressor):
     Args:
         scenarios: The most scenarios to judge each plan on.
         candidates: The plans to choose from, under a correction.
-        relative: Fit and perturb on a logarithmic scale, where errors grow with the value.
+        relative: Fit and perturb on a logarithmic scale, where errors grow with the value. By
+            default validation chooses for a scenario programme, and elsewhere it does.
         source: `errors` adds what cross-validation got wrong on one whole training sample, so items
             err together as they did there. `spread` scales those errors by their predicted size.
-            `forest` and `neighbours` take the outcomes of like samples. With `auto`, validation
-            chooses for a scenario programme, and `errors` serves elsewhere.
+            `forest` and `neighbours` take the outcomes of like samples, and `mixed` is half
+            `errors` and half `forest`. With `auto`, validation chooses for a scenario programme,
+            and `errors` serves elsewhere.
         cvar: Optimise the mean of the scenarios beyond this quantile: 0.9 is the worst tenth.
 
     Example:
@@ -60,7 +63,7 @@ class Hedged(Regressor):
         self,
         scenarios: int = 200,
         candidates: int = 100,
-        relative: bool = True,
+        relative: bool | None = None,
         source: Source = "auto",
         cvar: float = 0.0,
         **kwargs: Any,
@@ -85,48 +88,71 @@ class Hedged(Regressor):
                 f"Hedged needs {FOLDS} training samples or more, to measure its errors."
             )
         for name, count in {"candidates": self.candidates, "scenarios": self.scenarios}.items():
-            is_used = name == "candidates" or self.source in ("auto", "forest")
+            is_used = name == "candidates" or self.source in ("auto", "forest", "mixed")
             if is_used and count * labels.shape[1] > MAX_NUMBERS:
                 raise InputError(
                     f"{count:,} {name} of {labels.shape[1]:,} values are over the limit of "
                     f"{MAX_NUMBERS:,} numbers. Lower {name}."
                 )
-        if self.source in ("forest", "neighbours") and not real.all():
+        if self.source in SOURCES[2:] and not real.all():
             raise NotApplicableError(
                 f"the source {self.source!r} needs every item in every sample. Use 'errors'."
             )
-        train = self.data.samples("train")
-        if self.source != "auto" or not self._solves_programme:
-            return self._fit_sources(labels, real, [self.source.replace("auto", "errors")])[0]
-        sources = list(SOURCES if real.all() else SOURCES[:2])
-        if "val" in self.data.splits:
-            fits, val = self._fit_sources(labels, real, sources), self.data.samples("val")
+        ways = self._ways(is_whole=bool(real.all()))
+        if len(ways) > 1 and "val" in self.data.splits:
+            fits, val = self._fit_each(labels, real, ways), self.data.samples("val")
             return min(fits, key=lambda fitted: self._badness(fitted, val, np.arange(len(val))))
         chosen, seen = 0, len(labels) - len(labels) // FOLDS
-        if seen >= 2 * FOLDS:  # the latest training samples stand in for validation data
-            fits = self._fit_sources(labels, real & (np.arange(len(real)) < seen)[:, None], sources)
-            latest = np.arange(seen, len(labels))
+        if len(ways) > 1 and seen >= 2 * FOLDS:  # the latest samples stand in for validation data
+            fits = self._fit_each(labels, real & (np.arange(len(real)) < seen)[:, None], ways)
+            train, latest = self.data.samples("train"), np.arange(seen, len(labels))
             chosen = min(range(len(fits)), key=lambda at: self._badness(fits[at], train, latest))
-        return self._fit_sources(labels, real, [sources[chosen]])[0]
+        return self._fit_each(labels, real, ways[chosen : chosen + 1])[0]
 
-    def _fit_sources(self, labels: np.ndarray, real: np.ndarray, sources: list) -> list[Arrays]:
+    def _ways(self, is_whole: bool) -> list[tuple[Source, bool]]:
+        """The pairs of a source and `relative` that validation is to choose from."""
+        if not self._solves_programme:
+            return [
+                ("errors" if self.source == "auto" else self.source, self.relative is not False)
+            ]
+        sources = [self.source] if self.source != "auto" else SOURCES if is_whole else SOURCES[:2]
+        scales = [False, True] if self.relative is None else [self.relative]
+        return [
+            (source, relative)
+            for relative in scales
+            for source in sources
+            if relative == scales[0] or source == "errors" or source == self.source == "spread"
+        ]
+
+    def _fit_each(
+        self, labels: np.ndarray, real: np.ndarray, ways: list[tuple[Source, bool]]
+    ) -> list[Arrays]:
         used, unit = np.flatnonzero(real.any(axis=1)), np.abs(labels[real]).mean() / 4 or 1.0
-        targets = np.arcsinh(labels / unit) if self.relative else labels  # also for zero and below
-        errors, generator = targets - self._out_of_fold(targets, real), self._seeds
-        # A padded item takes the error of some real one.
-        errors = np.where(real, errors, generator.choice(errors[real], errors.shape))
-        shared = self.fit_arrays(targets, real) | self._draws(errors[used], generator)
+
+        @cache
+        def forecast(relative: bool) -> tuple[Arrays, np.ndarray]:
+            targets = np.arcsinh(labels / unit) if relative else labels  # also for zero and below
+            errors = targets - self._out_of_fold(targets, real)
+            # A padded item takes the error of some real one.
+            errors = np.where(real, errors, self._seeds.choice(errors[real], errors.shape))
+            fitted = self.fit_arrays(targets, real) | self._draws(errors[used], self._seeds)
+            return fitted | {"unit": np.array(unit), "relative": np.array(relative)}, errors
+
+        @cache
+        def past(by_forest: bool) -> Arrays:
+            latest, seed = used[-MAX_OUTCOMES:], int(self._seeds.integers(2**31))
+            rows = self.rows(self.data.samples("train").features_of(torch.from_numpy(latest)))
+            rows = rows.reshape(len(rows), -1)
+            return _under("past", fit_outcomes(rows, labels[latest], by_forest, seed))
+
         fits = []
-        for source in sources:
-            own = {"unit": np.array(unit), "source": np.array(SOURCES.index(source))}
+        for source, relative in ways:
+            fitted, errors = forecast(relative)
             if source == "spread":
-                own |= self._fit_spread(errors, real, used)
+                fitted = fitted | self._fit_spread(errors, real, used)
             elif source != "errors":
-                latest, train = used[-MAX_OUTCOMES:], self.data.samples("train")
-                rows = self.rows(train.features_of(torch.from_numpy(latest)))
-                arguments = labels[latest], source == "forest", int(generator.integers(2**31))
-                own |= _under("past", fit_outcomes(rows.reshape(len(rows), -1), *arguments))
-            fits.append(shared | own)
+                fitted = fitted | past(source != "neighbours")
+            fits.append(fitted | {"source": np.array(SOURCES.index(source))})
         return fits
 
     def _out_of_fold(self, targets: np.ndarray, real: np.ndarray) -> np.ndarray:
@@ -190,19 +216,21 @@ class Hedged(Regressor):
         """`[B, errors, n]` on the parameter's own scale. A wider sample takes the errors again."""
         forecast = self.forecast(fitted, rows)
         values = forecast[:, None] + errors[..., np.arange(forecast.shape[1]) % errors.shape[-1]]
-        return np.sinh(values) * fitted["unit"] if self.relative else values
+        return np.sinh(values) * fitted["unit"] if fitted.get("relative", self.relative) else values
 
     def _scenarios(self, fitted: Arrays, rows: np.ndarray) -> np.ndarray:
         """`[B, scenarios, n]`, equally likely."""
-        if past := _within("past", fitted):
-            if rows[0].size != len(past["mean"]):
-                raise InputError("past outcomes are no scenarios for samples of another size.")
-            return like_outcomes(past, rows.reshape(len(rows), -1), self.scenarios)
-        errors = fitted["errors"]
-        if spread := _within("spread", fitted):
-            sizes = np.maximum(self.forecast(spread, rows), fitted["least"])
+        source, errors = SOURCES[int(fitted.get("source", 0))], fitted["errors"]
+        if source == "spread":
+            sizes = np.maximum(self.forecast(_within("spread", fitted), rows), fitted["least"])
             errors = sizes[:, None] * errors[:, np.arange(sizes.shape[1]) % errors.shape[1]]
-        return self._around(fitted, rows, errors)
+        if not (past := _within("past", fitted)):
+            return self._around(fitted, rows, errors)
+        if rows[0].size != len(past["mean"]):
+            raise InputError("past outcomes are no scenarios for samples of another size.")
+        errors = errors[: self.scenarios // 2 if source == "mixed" else 0]
+        outcomes = like_outcomes(past, rows.reshape(len(rows), -1), self.scenarios - len(errors))
+        return np.concatenate([self._around(fitted, rows, errors), outcomes], axis=1)
 
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         """The forecast, as the mean of the scenarios."""
