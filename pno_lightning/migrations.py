@@ -25,10 +25,17 @@ def keep_solver_ties(record: Record, checkpoint: dict[str, Any]) -> None:
         settings["backend"] = "solver"
 
 
+def keep_noise_fixed(record: Record, checkpoint: dict[str, Any]) -> None:
+    """Format 1's `ScoreFunction` has no weights for its noise."""
+    if record["model"].get("class_path") == "pno_lightning.ScoreFunction":
+        record["model"].setdefault("init_args", {})["learn_noise"] = False
+
+
 # In order: the format that a step leads to, and the step. It changes, in place, our record or the
 # whole checkpoint around it, such as its "state_dict".
 STEPS: list[tuple[int, Callable[[Record, dict[str, Any]], None]]] = [
     (2, list_training_files),
     (2, count_gamma_in_the_values_unit),
     (2, keep_solver_ties),
+    (2, keep_noise_fixed),
 ]

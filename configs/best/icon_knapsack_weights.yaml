@@ -1,4 +1,4 @@
-# Plans hedged over a forecast's cross-validated errors.
+# Plans hedged over a forecast's cross-validated errors, and the outcomes of like samples.
 data:
   class_path: ICONKnapsack
   init_args:
@@ -8,3 +8,5 @@ model:
   class_path: Hedged
   init_args:
     kind: linear
+    source: mixed
+    candidates: 400

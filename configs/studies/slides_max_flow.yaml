@@ -9,7 +9,7 @@ methods:
   k-NN: {model: Regressor, model.kind: knn}
   CART: {model: Regressor, model.kind: cart}
   RF: {model: Regressor, model.kind: forest, model.options: {n_estimators: 30}}
-base: {data.val_share: 0, trainer.max_epochs: 5}
+base: {data.val_share: 0, data.daily: true, trainer.max_epochs: 5}
 grid:
   data.prices: [artificial, real]
   data.size: [100, 300]

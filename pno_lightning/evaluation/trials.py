@@ -1,5 +1,8 @@
 """Samples with known truth, on which many other predictions can be tried quickly."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from pno_lightning.errors import renumbering
@@ -21,6 +24,13 @@ class Trials:
     def __init__(self, oracle: Oracle, true: Named, known: Named) -> None:
         self.oracle, self.problem = oracle, oracle.problem
         self.true, self.mask = arranged(oracle, {**true, **known})
+
+    def select(self, samples: np.ndarray) -> Self:
+        """Those samples alone, which may repeat."""
+        chosen = copy.copy(self)
+        chosen.true = {name: values[samples] for name, values in self.true.items()}
+        chosen.mask = take(self.mask, samples)
+        return chosen
 
     def solve(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
         """The decisions of those samples, each under its row of `predicted`."""

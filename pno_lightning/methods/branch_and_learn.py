@@ -11,18 +11,23 @@ from torch import Tensor
 from pno_lightning.data import ProblemData
 from pno_lightning.errors import NotApplicableError, require_positive
 from pno_lightning.evaluation.outcomes import true_constraints
+from pno_lightning.evaluation.realized import has_gradient, realized, realized_worth
 from pno_lightning.evaluation.trials import Trials
 from pno_lightning.methods.direct import DirectMethod
 from pno_lightning.oracles.parametric import flows
 from pno_lightning.oracles.parametric.breakpoints import breakpoint_finder
+from pno_lightning.oracles.parametric.chords import chord_pieces
 from pno_lightning.oracles.parametric.lines import Line, Pieces
 from pno_lightning.oracles.parametric.search import best_places, constant_pieces
+from pno_lightning.oracles.sensitivity import Slopes
 from pno_lightning.predictors import Task
 from pno_lightning.problems import MaxFlow, Plan
 from pno_lightning.problems.base import defines
 
 REACH = 1e4  # a step may move the predictions by this many times the labels' size
+SLOPING_REACH = 4  # the same, along the constraints of your own model
 CHECKED_PLACES = 8
+WORST = 1.2  # the most that training may multiply the regret of its start by
 AT_ONCE = 2**21  # items whose plans are held in memory together
 
 
@@ -38,6 +43,7 @@ class BranchAndLearn(DirectMethod):
     """Fits a linear model by exact line searches on the decisions' loss, with no gradients.
 
     It minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
+    It takes no step that leaves the training regret a fifth above that of its start.
     Where only the objective is predicted, that is regret. Each predicted parameter has its own
     coefficients and intercept, or each of its numbers where the features belong to the whole
     sample. An epoch sweeps them all once, and training stops when a sweep changes none. Choose it
@@ -124,10 +130,19 @@ class BranchAndLearn(DirectMethod):
         self._predicted = self.task.named(self._predict(self._features))
         self.training_loss = self._mean_loss(self._predicted)
         self._idle_steps = 0
+        if self._ignores_corrections and self.trainer.ckpt_path is None:  # else it is stored
+            self.fitted["worst"] = np.array(WORST * self._mean_loss(self._predicted, self.regrets))
+
+    @property
+    def _ignores_corrections(self) -> bool:
+        """Whether the loss can fall while regret rises, as when a flow's plans shrink unseen."""
+        has_recourse = self.task.problem.recourse is not None
+        return self.task.predicts_constraint and not (self.corrects or has_recourse)
 
     def _choose_searches(self, example: Plan) -> None:
         """Refuse what the line searches can't follow."""
         problem = example.problem
+        self._slopes: dict[str, Slopes] = {}
         if isinstance(problem, MaxFlow):
             if self.corrects:
                 flows.refuse_own_correction(problem)
@@ -138,19 +153,32 @@ class BranchAndLearn(DirectMethod):
                 "Branch & Learn needs a decision that changes in jumps, but under a quadratic "
                 "term it moves with every change of a prediction. Use a gradient method."
             )
-        self._finders = {name: breakpoint_finder(problem, name) for name in self.task.predicted}
+        self._finders = {}
+        for name in self.task.predicted:
+            is_sloping = problem.parameters[name].in_constraints and has_gradient(problem)
+            if is_sloping and not self._ignores_corrections:
+                self._slopes[name] = Slopes(self.oracle, self.task.predicted, example.true)
+            else:
+                self._finders[name] = breakpoint_finder(problem, name)
+
+    def regrets(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
+        plan = self._trials.plan(samples, predicted)
+        if self._slopes:  # finite, so that a step can bring plans back within repair
+            return np.abs(self._optimum[samples] - realized_worth(self._trials, samples, plan))
+        return np.abs(self._optimum[samples] - self._trials.achieved(samples, plan))
 
     def losses(self, samples: np.ndarray, predicted: dict[str, np.ndarray]) -> np.ndarray:
-        plan = self._trials.plan(samples, predicted)
         # Under true constraints a plan needs no correction, but it may still have recourse.
         needs_settling = self.corrects and self.task.predicts_constraint
-        if needs_settling or plan.problem.recourse is not None:
-            return np.abs(self._optimum[samples] - self._trials.achieved(samples, plan))
-        return np.abs(self._optimum[samples] - face_value(plan))
+        if needs_settling or self.task.problem.recourse is not None:
+            return self.regrets(samples, predicted)
+        return np.abs(self._optimum[samples] - face_value(self._trials.plan(samples, predicted)))
 
-    def _mean_loss(self, predicted: dict[str, np.ndarray]) -> float:
+    def _mean_loss(self, predicted: dict[str, np.ndarray], losses: Any = None) -> float:
+        losses = losses or self.losses
+
         def own(part: slice) -> np.ndarray:
-            return self.losses(self._everyone[part], {k: v[part] for k, v in predicted.items()})
+            return losses(self._everyone[part], {k: v[part] for k, v in predicted.items()})
 
         return np.concatenate(self.ranks.share(own, len(self._everyone))).mean()
 
@@ -167,13 +195,14 @@ class BranchAndLearn(DirectMethod):
         slope = np.zeros_like(self._predicted[name])
         slope[:, values] = design[..., column] * unit
         reach = REACH + 4 * np.abs(self._predicted[name]).max() / self._label_size[name]
+        reach = SLOPING_REACH if name in self._slopes else reach
         # Each process follows its own samples, and all then choose from all the pieces.
         shares = self.ranks.share(partial(self._pieces, name, slope, reach), len(slope))
         pieces = Pieces(*map(np.concatenate, zip(*shares, strict=True)))
         size = np.abs(self._optimum)
         tolerance = self.tolerance * np.where(size > 0, size, size.mean() or 1.0)
         places = best_places(pieces, reach, tolerance)
-        to_beat = self.training_loss - 1e-9 * size.mean()
+        to_beat = self.training_loss - 1e-9 * (size.mean() or self.training_loss)
         for t, total in itertools.islice(places, CHECKED_PLACES):
             if total / len(size) >= to_beat:
                 return
@@ -181,10 +210,14 @@ class BranchAndLearn(DirectMethod):
             predicted = self._predicted | {name: self._predicted[name].copy()}
             predicted[name][:, values] = _linear(design, moved)
             # The oracle has the last word, so that neither a tie nor a chord can raise the loss.
-            if (loss := self._mean_loss(predicted)) < to_beat:
+            if (loss := self._mean_loss(predicted)) < to_beat and self._is_sound(predicted):
                 coefficients[:], self._predicted, self.training_loss = moved, predicted, loss
                 self._idle_steps = 0
                 return
+
+    def _is_sound(self, predicted: dict[str, np.ndarray]) -> bool:
+        worst = self.fitted.get("worst")
+        return worst is None or bool(self._mean_loss(predicted, self.regrets) <= worst)
 
     def _pieces(self, name: str, slope: np.ndarray, reach: float, among: slice) -> Pieces:
         """The loss of each of those training samples, as `name` moves by t · slope."""
@@ -201,9 +234,22 @@ class BranchAndLearn(DirectMethod):
             parts = np.array_split(np.arange(len(t)), 1 + slope[0].size * len(t) // AT_ONCE)
             return np.concatenate([self.losses(*moved(samples[p], t[p])) for p in parts])
 
+        def with_slope(samples: np.ndarray, t: np.ndarray) -> np.ndarray:
+            own, predicted = moved(samples, t)
+            slopes, ordered = self._slopes[name], {k: predicted[k] for k in self.task.predicted}
+            # Whole plans are searched by their relaxation, and then checked as they are.
+            relax = slopes.has_integers and problem.recourse is not None
+            worth, gradient = realized(self._trials.select(own), slopes, ordered, relax)
+            rise = (self.task.named(gradient)[name] * slope[own]).sum(axis=1)
+            return np.stack([self._optimum[own] - worth, -rise])
+
         true = {key: values[among] for key, values in self._trials.true.items()}
         start = {key: values[among] for key, values in self._predicted.items()}
         line = Line(name, start[name], slope[among], reach, true, self.oracle.clipped(start), solve)
+        if name in self._slopes:
+            tolerance = self.tolerance * self.training_loss
+            pieces = chord_pieces(with_slope, len(line.base), reach, tolerance)
+            return pieces._replace(sample=first + pieces.sample)
         if not isinstance(problem, MaxFlow):
             pieces = constant_pieces(line, self._finders[name](line), loss)
             return pieces._replace(sample=first + pieces.sample)

@@ -9,7 +9,11 @@ from pno_lightning.data import Batch
 from pno_lightning.errors import require_positive
 from pno_lightning.evaluation.expected_regret import expected_regret
 from pno_lightning.methods.gradient import GradientMethod
+from pno_lightning.predictors import Task
 from pno_lightning.predictors.heads import by_label
+
+NOISE_RANGE = 10.0  # unchecked, the noise shrinks until no copy's decision differs
+NOISE_PACE = 2.0  # one weight has further to go than each of a network's many
 
 
 class ScoreFunction(GradientMethod):
@@ -18,11 +22,13 @@ class ScoreFunction(GradientMethod):
     It follows Silvestri et al., "Score Function Gradient Estimation to Widen the Applicability of
     Decision-Focused Learning" (2023). It needs only regret's values, so choose it for a network
     that predicts constraints, or under any correction and penalty. It solves 2 × `pairs` times a
-    sample and step. Tune `noise`; `pretrain_epochs` gives it a good start.
+    sample and step. It learns how much noise to use; `pretrain_epochs` gives it a good start.
 
     Args:
-        noise: The noise's deviation, as a share of the training labels' deviation.
+        noise: The noise's first deviation, as a share of the training labels' deviation.
         pairs: Opposite pairs of noisy predictions to solve for each sample and step.
+        learn_noise: Train each label's deviation too, by the same estimator. It stays within a
+            factor of ten of `noise`.
 
     Example:
         >>> import pno_lightning as pno
@@ -32,10 +38,31 @@ class ScoreFunction(GradientMethod):
 
     predicts_constraints = True
 
-    def __init__(self, noise: float = 0.3, pairs: int = 16, **kwargs: Any) -> None:
+    def __init__(
+        self, noise: float = 0.3, pairs: int = 16, learn_noise: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         require_positive(noise=noise, pairs=pairs)
-        self.noise, self.pairs = noise, pairs
+        self.noise, self.pairs, self.learn_noise = noise, pairs, learn_noise
+        self.noise_change: torch.nn.Parameter | None = None
+
+    def build(self, task: Task) -> None:
+        super().build(task)
+        if self.learn_noise:  # items share their parameter's, since their number may vary
+            count = len(task.parts) if task.layout.has_items else sum(task.sizes())
+            self.noise_change = torch.nn.Parameter(torch.zeros(count))
+
+    def noise_factors(self) -> Tensor:
+        """What training has multiplied `noise` by, for each label or for all."""
+        if self.noise_change is None:
+            return torch.ones(1)
+        factors = NOISE_RANGE ** torch.tanh(NOISE_PACE * self.noise_change.float()).cpu()
+        return by_label(factors, self.task) if self.task.layout.has_items else factors
+
+    def prediction_loss(self, batch: Batch) -> Tensor:
+        # Several processes expect a gradient for every weight, in pre-training too.
+        unused = 0 if self.noise_change is None else 0 * self.noise_change.sum()
+        return super().prediction_loss(batch) + unused
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -46,5 +73,5 @@ class ScoreFunction(GradientMethod):
         real = self.task.value_mask(batch.known.get("mask"))
         if real is not None:  # no gradient for padding
             predicted = torch.where(real.to(predicted.device), predicted, predicted.detach())
-        parts = self.task.parts
-        return expected_regret(predicted, self.context(batch), parts, self._deviation, self.pairs)
+        parts, deviation = self.task.parts, self._deviation * self.noise_factors()
+        return expected_regret(predicted, self.context(batch), parts, deviation, self.pairs)

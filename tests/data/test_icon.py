@@ -144,3 +144,11 @@ def test_cover_predictions_have_a_row_for_each_vertex_and_edge():
     run("predict", "--ckpt_path", folder / "checkpoints/best.ckpt")
     rows = (folder / "decisions.csv").read_text().splitlines()[1:]
     assert [row.endswith(",") for row in rows] == ([False] * 12 + [True] * 15) * 6
+
+
+def test_daily_samples_start_at_midnight_and_match_the_slides_optimum(need_files):
+    need_files("ICON")
+    data = pno.ICONVertexCover("abilene", daily=True, val_share=0)
+    scores = pno.evaluate(pno.fit(pno.Regressor(), data), data)
+    assert scores["optimum"] == pytest.approx(275, rel=0.1)
+    assert data.split_identity() != pno.ICONVertexCover("abilene", val_share=0).split_identity()

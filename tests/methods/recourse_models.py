@@ -62,4 +62,5 @@ def data_of(problem, count=200, unit=1.0, **settings):
     features = np.random.default_rng(1).normal(size=(count, 2))
     values *= unit * np.exp(0.3 * features[:, :1])
     names = [name for name, own in problem.parameters.items() if own.is_open]
-    return pno.Arrays(features, values, problem=problem, predict=names, **settings)
+    targets = pno.Task(problem, [2], predicts=names).named(values)
+    return pno.Arrays(features, targets, problem=problem, predict=names, **settings)

@@ -28,6 +28,7 @@ class ICONData(ProblemData):
         prices: The `real` ones, or the slides' `artificial` formula.
         size: The number of problem-samples, drawn at random, or `all`.
         val_share: The share of the other 70% that is held out to choose the epoch.
+        daily: Start each sample of real prices at a midnight, as Hu et al. do.
     """
 
     seen_share = 0.7
@@ -37,6 +38,7 @@ class ICONData(ProblemData):
         prices: Prices = "real",
         size: int | Literal["all"] = 300,
         val_share: float = 0.2,
+        daily: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -45,7 +47,7 @@ class ICONData(ProblemData):
             raise InputError(f"size must be a positive number or 'all', not {size!r}.")
         if not 0 <= val_share < 1:
             raise InputError(f"val_share must be at least 0 and below 1, not {val_share}.")
-        self.prices, self.size, self.val_share = prices, size, val_share
+        self.prices, self.size, self.val_share, self.daily = prices, size, val_share, daily
 
     def layout(self) -> dict[str, Any]:
         """The subclass's settings that decide which half-hours a sample takes."""
@@ -53,6 +55,7 @@ class ICONData(ProblemData):
 
     def split_identity(self) -> tuple[str, dict[str, Any]]:
         shared = {"seed": self.seed, "size": self.size, "val_share": self.val_share}
+        shared |= {"daily": True} if self.daily else {}
         return f"{self.prices} ICON prices", shared | self.layout()
 
     def priced(
@@ -80,7 +83,10 @@ class ICONData(ProblemData):
         self, features: Tensor, labels: Tensor, width: int, first_test: int | None = None
     ) -> dict[str, Samples]:
         """Disjoint windows of `width` rows; those from `first_test` on are for testing."""
-        windows = torch.arange(len(labels) // width * width).view(-1, width)
+        step = width
+        if self.daily and self.prices == "real":
+            step = math.ceil(width / HALF_HOURS) * HALF_HOURS
+        windows = torch.arange(len(labels) // step * step).view(-1, step)[:, :width]
         size = len(windows) if self.size == "all" else self.size
         if size > len(windows):
             raise InputError(

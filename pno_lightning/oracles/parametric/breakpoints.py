@@ -31,7 +31,7 @@ def breakpoint_finder(problem: Problem, parameter: str) -> Callable[[Line], Brea
         return _along_edge_values
     raise NotApplicableError(
         f"Branch & Learn can't follow the decisions along {type(problem).__name__}'s {parameter}. "
-        "Use ScoreFunction or Hedged."
+        "Use ScoreFunction or Hedged, or for a linear model BranchAndLearnCorrection."
     )
 
 
