@@ -106,7 +106,9 @@ class Timeline:
         self.features = [rule["column"] for rule in loading.learned["features"]]
         moments = _moments(instances)
         self.moments = None if moments is None else np.unique(moments)
-        self.names = np.array([_name(instances, row) for row in instances.first_rows], object)
+        self.names = np.array(
+            [_instance_name(instances, row) for row in instances.first_rows], object
+        )
         targets = set(map(plain_header, table.parameters.targets))
         lags = table.series.lags.items()
         self.delay = max((min(n) - 1 for c, n in lags if plain_header(c) in targets), default=0)
@@ -129,6 +131,6 @@ class Timeline:
         return int(np.searchsorted(self.moments, moment))
 
 
-def _name(instances: Instances, row: int) -> str:
+def _instance_name(instances: Instances, row: int) -> str:
     period = [instances.periods.name(row)] if instances.periods else []
     return ", ".join(period + [instances.sheet.cell(row, name) for name in instances.named_by])

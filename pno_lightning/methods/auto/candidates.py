@@ -17,6 +17,7 @@ from pno_lightning.methods.auto.views import View, Views, is_tabular
 from pno_lightning.methods.base import Method
 from pno_lightning.methods.boosted import Boosted
 from pno_lightning.methods.hedged import Hedged
+from pno_lightning.methods.recourse_gradient import RecourseGradient
 from pno_lightning.methods.regressor import Regressor
 from pno_lightning.methods.spo_plus import SPOPlus
 from pno_lightning.methods.two_stage import TwoStage
@@ -30,6 +31,7 @@ STEP, TREE = 1500, 70  # the work of a network's step, and of a tree, whatever t
 SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7}
 LARGE_TREES = {"extra_trees": True, "num_leaves": 31, "feature_fraction": 0.5}
 HIDDEN = 64
+SOLVES_A_STEP = {TwoStage: 0, SPOPlus: 1, RecourseGradient: 10}  # for each sample
 
 
 @dataclass(frozen=True)
@@ -119,12 +121,21 @@ class Field:
 
     def _for_constraints(self) -> list[Candidate]:
         forest = {"kind": "extra_trees", "options": {"min_samples_leaf": 5, "n_estimators": 30}}
-        return [
+        field = [
             self.linear(),
-            self.hedged("hedged linear on a log scale", "scaled", estimator=RIDGE),
+            self.hedged("hedged linear on a log scale", estimator=RIDGE, source="errors"),
             self.trees("small trees", "mse", SMALL_TREES),
-            self.hedged("hedged forest", "scaled", **forest),
-            self.hedged("hedged linear", "scaled", estimator=RIDGE, relative=False),
+            self.hedged("hedged linear", estimator=RIDGE, source="errors", relative=False),
+            self.hedged("hedged forest", **forest, source="errors"),
+        ]
+        if self.task.problem.recourse is None:
+            return field
+        return [
+            *field,
+            self.hedged("hedged linear with its spread", estimator=RIDGE, source="spread"),
+            self.hedged("hedged on like samples", estimator=RIDGE, source="forest"),
+            self.network("linear on realised cost", "indicators", [], RecourseGradient),
+            self.network("network on realised cost", "indicators", [HIDDEN], RecourseGradient),
         ]
 
     def _width(self, view: View) -> int:
@@ -137,13 +148,13 @@ class Field:
         work = self.rows * self._width("indicators") / 10
         return Candidate("linear", make, "indicators", (1, 1), work, forecasts=True)
 
-    def hedged(self, name: str, view: View, **own: Any) -> Candidate:
+    def hedged(self, name: str, **own: Any) -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
             return Hedged(**own, **settings)
 
-        work = self.rows * self._width(view) * (0.6 if "estimator" in own else 6)
-        deciding = 100 * (self.solve + 5 * self.values) * self.task.predicts_constraint
-        return Candidate(name, make, view, (1, 1), work, 0, deciding, forecasts=True)
+        work = self.rows * self._width("scaled") * (0.6 if "estimator" in own else 6)
+        deciding = 100 * (self.solve + 5 * self.values)
+        return Candidate(name, make, "scaled", (1, 1), work, 0, deciding, forecasts=True)
 
     def trees(
         self, name: str, loss: Any, options: dict[str, Any], view: View = "context"
@@ -166,5 +177,5 @@ class Field:
             return kind(predictor=MLP(hidden), **rates, **settings)
 
         layers = self.rows * (self._width(view) + 20) * (sum(hidden) + 8) / 5000
-        work = STEP / BATCH + layers + self.solve * (kind is not TwoStage)
+        work = STEP / BATCH + layers + self.solve * SOLVES_A_STEP[kind]
         return Candidate(name, make, view, (5, 30), work, 4 * STEP, forecasts=kind is TwoStage)

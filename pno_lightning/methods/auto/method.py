@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data import Batch
-from pno_lightning.data.batches import on_cpu
 from pno_lightning.data.samples import Columns, naming_samples
 from pno_lightning.errors import InputError, require_positive
 from pno_lightning.methods.auto.folds import History
@@ -103,19 +102,27 @@ class Auto(DirectMethod):
         """The forecast."""
         return self._average("forecasting", features, mask)
 
-    def plan_for(self, features: Tensor, known: dict[str, Any], role: str = "deciding") -> Tensor:
+    def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
+        """What the decision is made on, where that is one value of the parameter."""
+        return self._average("deciding", features, known.get("mask"))
+
+    def predict_and_decide(
+        self, features: Tensor, known: dict[str, Any], role: str = "deciding"
+    ) -> tuple[Tensor, Tensor]:
+        known = {name: v.cpu() if isinstance(v, Tensor) else v for name, v in known.items()}
         if not (self.fitted and self.task.predicts_constraint):
-            return self._average(role, features, known.get("mask"))
+            prediction = self._average(role, features, known.get("mask"))
+            return prediction, self.oracle.decide(self.task.named(prediction), known)
         (((planner, view, _), _),) = self.team.roles[role]
         planner.task.problem, planner.oracle = self.task.problem, self.oracle  # they may be new
         seen = self.team.views.of(view, features, known.get("mask"))
-        return planner.plan_for(seen, known).double()
+        prediction, decisions = planner.predict_and_decide(seen, known)
+        return prediction.double(), decisions
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
-        batch, role = on_cpu(batch), "validating" if split == "val" else "deciding"
+        role = "validating" if split == "val" else "deciding"
         with naming_samples(batch.index, split):
-            prediction = self.plan_for(batch.features, batch.known, role)
-            return prediction, self.oracle.decide(self.task.named(prediction), batch.known)
+            return self.predict_and_decide(batch.features, batch.known, role)
 
     def decided(self, batch: Batch, split: str = "predict") -> Columns:
         forecast = self(batch.features, batch.known.get("mask"))
