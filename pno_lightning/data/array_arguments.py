@@ -52,14 +52,42 @@ def by_row(name: str, values: Any, count: int) -> Tensor:
     return numbers if numbers.dtype == torch.float32 else numbers.double()
 
 
+def batch_first(problem: Problem, name: str, values: Any, count: int) -> Any:
+    """`values` as one row for all `count` samples, if they can only be a single sample's."""
+    declared = problem.parameters.get(name)
+    if declared is None or declared.choices is not None or not hasattr(values, "__len__"):
+        return values
+    numbers = values if isinstance(values, Tensor) else as_numbers(name, values)
+    if not numbers.dim() or len(numbers) in (1, count):
+        return values
+    is_list = declared.shape is None and declared.per_item and numbers.dim() == 1
+    return numbers[None] if is_list or numbers.shape == declared.shape else values
+
+
+def column_labels(features: Any) -> list[str] | None:
+    """A DataFrame's, unless they only count its columns."""
+    labels = list(map(str, getattr(features, "columns", ())))
+    return None if labels == list(map(str, range(len(labels)))) else labels
+
+
+def in_trained_order(features: Any, trained: list[str] | None) -> Any:
+    """A DataFrame's columns as training had them. Anything else goes by position."""
+    labels = column_labels(features)
+    if not (labels and trained) or labels == trained:
+        return features
+    if any(labels.count(label) != 1 for label in trained) or len(set(trained)) < len(trained):
+        raise InputError(
+            f"the model was trained on the columns {trained}, but the features have {labels}. "
+            "Rename them, or give a plain array to go by position."
+        )
+    return features[[features.columns[labels.index(label)] for label in trained]]
+
+
 def known_rows(problem: Problem, name: str, values: Any, count: int) -> Tensor:
     declared = problem.parameters.get(name)
     if declared is not None and declared.choices is not None:  # such as the names of vertices
         values = checked_values(name, declared, values)
-    numbers = torch.atleast_1d(as_numbers(name, values))
-    if declared is not None and len(numbers) not in (1, count):  # it may be one sample's, for all
-        is_list = declared.shape is None and declared.per_item and numbers.dim() == 1
-        numbers = numbers[None] if is_list or numbers.shape == declared.shape else numbers
+    numbers = batch_first(problem, name, torch.atleast_1d(as_numbers(name, values)), count)
     if len(numbers) not in (1, count):
         raise InputError(
             f"the known {name} has shape {list(numbers.shape)}, but needs a row for each of the "

@@ -13,6 +13,8 @@ from pno_lightning.data.array_arguments import (
     SPLITS,
     by_row,
     chosen_rows,
+    column_labels,
+    in_trained_order,
     known_rows,
     predicted_names,
 )
@@ -88,7 +90,8 @@ class Arrays(ProblemData):
         self.problem, self.features_of, self.scaling = problem, features_of, scaling
         self.classes = classes
         self.val_share, self.test_share = val_share, test_share
-        self._features = Rows(features)
+        self._features, self._columns = Rows(features), column_labels(features)
+        self._frame = features if self._columns else None
         count = len(self._features)
         self._predicted = predicted_names(problem, predict, targets, known or {})
         self._known = {
@@ -108,6 +111,12 @@ class Arrays(ProblemData):
         self._has_new_model, self._is_own = True, False  # whether it was fitted on these arrays
         self._for_training = True  # else all rows that the model hasn't seen are for testing
         self._prints: dict[str, np.ndarray] | None = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_data = name in ("features", "targets", "decisions", "known", "predict")
+        if is_data and type(self) is Arrays:
+            raise InputError(f"the {name} of Arrays can't be assigned. Make new Arrays with them.")
+        super().__setattr__(name, value)
 
     def split_identity(self) -> tuple[str, dict[str, Any]]:
         return "Arrays", {}  # what was learned names the training rows themselves
@@ -130,6 +139,9 @@ class Arrays(ProblemData):
         super().setup(stage)
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
+        frame = in_trained_order(self._frame, (self._earlier or {}).get("columns"))
+        if (columns := column_labels(frame)) != self._columns:
+            self._features, self._columns, self._prints = Rows(frame), columns, None
         if self._prints is None:
             self._read()
         task, count = self._task_of_the_arrays(), len(self._features)
@@ -150,7 +162,7 @@ class Arrays(ProblemData):
 
     def _read(self) -> None:
         """The one pass over all rows, which checks them and tells them apart."""
-        prints, carried = [], []
+        prints, carried, last = [], [], []
         for first, features, targets in self._features.chunks():
             if not (finite := features.reshape(len(features), -1).isfinite().all(dim=1)).all():
                 raise InputError(
@@ -158,6 +170,7 @@ class Arrays(ProblemData):
                     "infinity. Fill in or drop it."
                 )
             prints.append(row_identity.prints_of(features))
+            last.append(features.reshape(len(features), -1)[:, -1].clone())
             if targets is not None:
                 carried.append(targets)
         if carried and self._targets is None and self._decisions is None:
@@ -169,6 +182,7 @@ class Arrays(ProblemData):
         if outcomes[0] is not None:
             outcome = torch.cat([part.reshape(len(part), -1) for part in outcomes], dim=1)
             self._prints = row_identity.identify(np.concatenate(prints), features, outcome)
+            self._trace = row_identity.trace_of(torch.cat(last), outcome)
 
     def _widths(self) -> list[int]:
         if self._targets:
@@ -215,8 +229,11 @@ class Arrays(ProblemData):
         count = len(self._features)
         if not self._prints:
             return {"predict": torch.arange(count)}
+        before = self._earlier or {}
+        traces = before.get("traces", [])
         seen = {
-            split: row_identity.among(self._prints, (self._earlier or {}).get(split, {}))
+            split: row_identity.among(self._prints, before.get(split, {}))
+            | row_identity.in_step(self._trace, traces, SPLITS.index(split))
             for split in ("val", "train")
         }
         if self._chosen is None:
@@ -231,11 +248,15 @@ class Arrays(ProblemData):
                         f"{earlier} split, as it had {len(used) - 1} more. Leave them out."
                     )
         if self._for_training:
-            record = {"features_of": self._owner, "widths": self._widths()}
+            record: dict[str, Any] = {"features_of": self._owner, "widths": self._widths()}
+            record["columns"] = self._columns or before.get("columns")
+            split_of = np.full(count, SPLITS.index("test"))
             for split in seen:
                 rows = members.get(split, torch.arange(0)).numpy()
-                before = (self._earlier or {}).get(split, {})
-                record[split] = row_identity.recorded(self._prints, rows, before)
+                record[split] = row_identity.recorded(self._prints, rows, before.get(split, {}))
+                split_of[rows] = SPLITS.index(split)
+            trace = row_identity.recorded_trace(self._trace, split_of)
+            record["traces"] = list(dict.fromkeys([*traces, trace]))
             self.learned = {"arrays": record}
         return members
 

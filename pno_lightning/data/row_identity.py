@@ -3,7 +3,8 @@
 A row is known by its features alone and by its targets alone, so that it is still recognised
 when it has moved, or when one of the two was rounded or rescaled. That holds only where chance
 can't make two rows alike. Rows of a few discrete values do recur, and are known by the rows
-before them too.
+before them too. Where both parts were edited, rows are known by their place, as long as the
+arrays rise and fall from row to row as they did.
 """
 
 import base64
@@ -15,6 +16,8 @@ from torch import Tensor
 DISTINCT_SHARE = 0.9
 FEWEST_NUMBERS = 3
 OPENING = 20  # rows
+IN_STEP = 0.98  # the correlation between two traces' steps
+TRACE = np.dtype([("split", "u1"), ("figures", "<f2", (2,))])
 
 Prints = dict[str, np.ndarray]  # for each way of knowing a row, a uint64 for each row
 
@@ -67,6 +70,40 @@ def among(prints: Prints, record: dict[str, str]) -> np.ndarray:
     found = np.zeros(len(prints["place"]), bool)
     for name, text in record.items():
         found |= np.isin(prints[name], _decoded(text))
+    return found
+
+
+def trace_of(feature: Tensor, targets: Tensor) -> np.ndarray:
+    """`[rows, 2]`: each row's mean target and one of its features, in deviations."""
+    figures = np.stack([targets.double().mean(dim=1).numpy(), feature.double().numpy()], axis=1)
+    deviations = figures.std(axis=0)
+    return (figures - figures.mean(axis=0)) / np.where(deviations > 0, deviations, 1)
+
+
+def recorded_trace(trace: np.ndarray, splits: np.ndarray) -> str:
+    rows = np.zeros(len(trace), TRACE)
+    rows["split"], rows["figures"] = splits, trace
+    return base64.b64encode(rows.tobytes()).decode()
+
+
+def in_step(trace: np.ndarray, records: list[str], split: int) -> np.ndarray:
+    """Whether each row stands where a row of that split did, counting from either end."""
+    found = np.zeros(len(trace), bool)
+    for text in records:
+        stored = np.frombuffer(base64.b64decode(text), TRACE)
+        count = min(len(trace), len(stored))
+        for part in (slice(count), slice(-count, None)) if count >= OPENING else ():
+            new, old = (
+                np.diff(each[part].astype(float), axis=0).T for each in (trace, stored["figures"])
+            )
+            alike = [
+                bool(np.ptp(ours)) and np.corrcoef(ours, theirs)[0, 1] > IN_STEP
+                for ours, theirs in zip(new, old, strict=True)
+                if np.ptp(theirs)
+            ]
+            # A calendar repeats itself, so the targets must vary too.
+            if np.ptp(old[0]) and all(alike):
+                found[part] |= stored["split"][part] == split
     return found
 
 

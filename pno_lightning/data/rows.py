@@ -33,6 +33,11 @@ def stored(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float) else Array()
 
 
+def with_gaps(values: Any) -> Any:
+    """NaN in place of whatever lies under a masked array's mask."""
+    return values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values
+
+
 def as_numbers(name: str, values: Any) -> Tensor:
     """Any array of numbers, or a `.npy` file, as a tensor on the CPU, without a needless copy."""
     if isinstance(values, Tensor):
@@ -40,7 +45,7 @@ def as_numbers(name: str, values: Any) -> Tensor:
     if isinstance(values, str | os.PathLike):
         values = _mapped(values)
     try:
-        array = np.asarray(values)
+        array = np.asarray(with_gaps(values))
         if array.dtype.kind not in "bif" and array.dtype != np.uint8:  # torch has few unsigned ops
             array = array.astype(np.int64 if array.dtype.kind == "u" else float)
     except (TypeError, ValueError) as error:

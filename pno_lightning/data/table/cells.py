@@ -1,6 +1,7 @@
 """What a column's cells mean as numbers or as names, however they are spelled."""
 
 import contextlib
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pno_lightning.data.table import units
 from pno_lightning.data.table.sheet import Sheet, trimmed
 
 GAPS = ["", "?", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat"]
@@ -16,16 +18,24 @@ NOTATIONS = {
     for mark, group in (".,", ",.")
 }
 DECORATIONS = {
+    r"^(?:'|=\")|\"$": "",  # how exports keep a spreadsheet from reformatting a number
+    rf"(?i)^([-(]?)(?:{units.CURRENCIES}) ?": r"\1",
     r"\s*[€$£¥%]\s*": "",
-    "−": "-",
+    "[−–]": "-",
     r"^\((.*)\)$": r"-\1",
     r"^(\d.*)-$": r"-\1",
     r"[ '’\x{a0}\x{202f}](\d{3})\b": r"\1",
 }
 MULTIPLES = ["k", "m", "mn", "mio", "million", "b", "bn"]
 SAMPLE = 2000  # cells that usually settle how a column is written
-WITH_UNIT = r"^(?P<number>[-+−(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)(?P<unit>[\pL°℃€$£¥][\pL°/²³·]*)$"
+WITH_UNIT = (
+    r"^(?P<number>[-+−–(]?[\d.,'’ ]*\d\)?)(?P<space>\s*)"
+    r"(?P<unit>[ck]?m[23]|[\pL°℃€$£¥][\pL°/²³·]*)$"
+)
 CLOCK = r"^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d)(?:\.\d+)?)? ?(?P<half>[ap]m)?(?: ?[-–] ?\d\d?:.*)?$"  # noqa: E501
+FULL_HOUR = r"^(\d\d?) ?([ap]m)$"
+DURATION = r"^(?:(?P<d>\d+) days?,? )?(?P<h>\d+)(?:h ?|:)(?P<m>[0-5]?\d)(?:m|min|:(?P<s>[0-5]\d)(?:\.\d+)?)$"  # noqa: E501
+TIME = "|".join(re.sub(r"\?P<\w+>", "?:", each) for each in (CLOCK, FULL_HOUR, DURATION))
 
 
 def plain(text: pa.Array) -> pa.Array:
@@ -47,6 +57,10 @@ def canonical(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(plain(text), r"^'?(-?)0*(\d+)(?:[.,]00?)?$", r"\1\2")
 
 
+def truths_as_digits(text: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
+
+
 def is_gap(text: pa.Array) -> np.ndarray:
     return flags(pc.is_in(text, pa.array(GAPS)))
 
@@ -62,20 +76,26 @@ def numbers(sheet: Sheet, column: str, unit: str = "") -> np.ndarray:
     found = try_numbers(sheet, column, unit)
     sheet.refuse(found.unreadable, column, f"is not a finite number{f' of {unit}' * bool(unit)}.")
     sheet.numeric.add(sheet.find(column))
+    units.hold(sheet, column, found.values)
     return found.values
 
 
 def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
-    """Numbers may have a unit, by default the column's own. A time of day counts in hours."""
+    """Numbers may have a unit, by default the column's own. Times and durations count in hours."""
     kind = sheet.column(column).type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         return Numbers(*_finite(_floats(sheet.column(column))))
+    if pa.types.is_duration(kind):
+        hours = flags(sheet.column(column)) / np.timedelta64(1, "h")
+        return Numbers(*_finite(hours))
     text = pc.utf8_lower(sheet.text(column))
     gaps = is_gap(text)
     if not _are_bare(sample := text[:SAMPLE].filter(~gaps[:SAMPLE])) or not len(sample):
         text = pc.replace_substring_regex(text, r"[\s\x{a0}\x{202f}]+", " ")
         sample = text.filter(~gaps)[:SAMPLE]
-        if 2 * matches(sample, CLOCK).sum() > len(sample):
+        if len(sample) and matches(sample, "^(true|false|0|1)$").all():
+            text = truths_as_digits(text)
+        if 2 * matches(sample, TIME).sum() > len(sample):
             hours = _hours(text)
             return Numbers(hours, np.isnan(hours) & ~gaps)
         if unit := unit or _unit(sample):
@@ -116,18 +136,20 @@ def _unit(sample: pa.Array) -> str:
     return commonest["values"] if shared else ""
 
 
-def _singular(units: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(units, r"(\pL{3})s$", r"\1")
+def _singular(words: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(words, r"(\pL{3})s$", r"\1")
 
 
 def _hours(text: pa.Array) -> np.ndarray:
-    parts = pc.extract_regex(text, CLOCK)
-    hour, minute, second = (
-        _floats(pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")) for name in "hms"
-    )
-    half = pc.struct_field(parts, "half").fill_null("")
+    def counted(parts: pa.Array, **hours: float) -> np.ndarray:
+        digits = {name: pc.utf8_lpad(pc.struct_field(parts, name), 1, "0") for name in hours}
+        return np.sum([_floats(digits[name]) * hours[name] for name in hours], axis=0)
+
+    clock = pc.extract_regex(pc.replace_substring_regex(text, FULL_HOUR, r"\1:00\2"), CLOCK)
+    hour, half = counted(clock, h=1), pc.struct_field(clock, "half").fill_null("")
     hour = np.where(flags(pc.equal(half, "")), hour, hour % 12 + 12 * flags(pc.equal(half, "pm")))
-    return hour + minute / 60 + second / 3600
+    elapsed = counted(pc.extract_regex(text, DURATION), d=24, h=1, m=1 / 60, s=1 / 3600)
+    return np.where(np.isnan(hour), elapsed, hour + counted(clock, m=1 / 60, s=1 / 3600))
 
 
 def file_decimal_marks(sheet: Sheet) -> set[str]:
@@ -213,7 +235,7 @@ def natural_order(names: pa.Array) -> np.ndarray:
     except pa.ArrowInvalid:
         padded = pc.replace_substring_regex(names, r"\d+", "0" * 19 + r"\0")
         ranking = pc.replace_substring_regex(padded, r"0*(\d{20})", r"\1")
-        if matches(names, CLOCK).all():
+        if matches(names, TIME).all():
             ranking = _hours(names)
     both = pa.table({"rank": ranking, "name": names})
     order = pc.sort_indices(both, [("rank", "ascending"), ("name", "ascending")])

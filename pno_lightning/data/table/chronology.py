@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pno_lightning.data.table import cells
+from pno_lightning.data.table import cells, witness
 from pno_lightning.data.table.dates import (
     MONTH,
     MONTHS,
@@ -18,13 +19,26 @@ from pno_lightning.data.table.dates import (
     holds_dates,
 )
 from pno_lightning.data.table.sheet import Sheet, first, plain_header
+from pno_lightning.errors import InputError
 
 WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-SCALES = ["year", "quarter", "month", "week", "day", "hour"]  # a date counts as a year
+# The parts of time, by how much they count, with the headers that name them.
+SCALES = {
+    "date": None,
+    "stamp": r"(.*_)?(date|time_?stamp|date_?time)",  # no date to us, but it rises with time
+    "year": r"(.*_)?(year|yr|fy|season)",
+    "quarter": r"quarter.*|qtr",
+    "month": r"month.*",
+    "week": r"week(?!_?day).*|wk",
+    "day": r"day.*|week_?day",
+    "hour": r"hour.*",
+}
+STAMP = rf"^\D*{YEAR}\D+\d|^{YEAR}[0-5]\d([0-3]\d\d*)?$|^1\d{{9}}(\d{{3}})*$"
+SHORT_DATE = r"^(0?[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])(\d\d)$"
 YEAR_LAST = rf"^(\D*)(\d\d?)(\D*?)[\s/'.-]*{YEAR}$|^(q?)([1-4])(q|[\s/'-])[\s'-]*(\d\d)$"
-ADVICE = (
-    "Give its format, such as --data.date_format %d%m%Y, or write it as a date. Where instances "
-    "don't follow each other in time, give --data.split_by random."
+OTHERWISE = (
+    "Or mark the splits in a `split` column. Where instances don't follow each other in time, "
+    "give --data.split_by random."
 )
 
 
@@ -51,19 +65,47 @@ def naming(sheet: Sheet, column: str, order_matters: bool, trained: Reading | No
     # A day stays one instance when the clocks change, but the hour that repeats is two.
     _, rows, codes = np.unique(found.utc, return_index=True, return_inverse=True)
     names = pa.array(np.datetime_as_string(found.local[rows]))
-    return Naming(cells.Keys(codes, names), codes, "year", found.reading)
+    return Naming(cells.Keys(codes, names), codes, "date", found.reading)
 
 
 def in_time(columns: list[Naming]) -> np.ndarray:
-    """Each row's rank. Beside a year or a date, the larger parts of time count most."""
-    timed = [place for place, column in enumerate(columns) if column.scale]
-    if any(column.scale == "year" for column in columns):
+    """Each row's rank. Time counts before anything else, and its larger parts most."""
+    if timed := [place for place, column in enumerate(columns) if column.scale]:
         by_scale = iter([c for scale in SCALES for c in columns if c.scale == scale])
         columns = [next(by_scale) if column.scale else column for column in columns]
         # Of unknown columns before it, a month has fewer values than a day.
         before = sorted(columns[: timed[0]], key=lambda column: len(column.keys.names))
         columns = columns[timed[0] :] + before
     return cells.joint_codes([column.times for column in columns])
+
+
+def require_clear_order(sheet: Sheet, namings: dict[str, Naming], rows: np.ndarray) -> None:
+    """Where no column has a year, hold the order against `rows`, each instance's first."""
+    varied = {name: each for name, each in namings.items() if len(each.keys.names) > 1}
+    if not varied or any(each.scale in ("date", "stamp", "year") for each in varied.values()):
+        return
+    (name, leading), *others = varied.items()
+    listed = in_time(list(varied.values()))[rows]
+    timed = [other for other, each in others if each.scale]
+    if leading.scale and witness.wraps(listed):
+        raise InputError(
+            f"{sheet.name}: the rows start again from a lower {name!r}, so their order in time is "
+            f"not clear. Add the year to `instance`, or sort the rows. {OTHERWISE}"
+        )
+    if leading.scale:
+        return
+    if timed and cells.matches(leading.keys.names, r"\d").all():
+        rivals = timed
+    elif timed or witness.is_monotone(listed) or len(rows) < 2 * witness.FEWEST_INSTANCES:
+        rivals = []
+    else:
+        rivals = [other for other, each in others if witness.is_monotone(each.times[rows])]
+    if rivals:
+        raise InputError(
+            f"{sheet.name}: it is not clear whether {name!r} or {rivals[0]!r} counts most in time. "
+            f"If {name!r} is no time, list it last under `instance`. If it is, call the column "
+            f"year, season, month or week. {OTHERWISE}"
+        )
 
 
 def _are_decimals(names: pa.Array) -> bool:
@@ -81,13 +123,37 @@ def _ranks(
             return np.array([order.index(name[:3]) for name in names]), scale
     if cells.matches(keys.names, YEAR_LAST).all():  # Q1 2024, or week 3/2024
         year_first = [re.sub(YEAR_LAST, r"\4\8 \2\6", name) for name in names]
-        return cells.natural_order(pa.array(year_first)).argsort(), "year"
-    if order_matters and (doubtful := first(_in_doubt(keys.names))) is not None:
-        sheet.refuse(keys.codes == doubtful, column, f"has no clear place in time. {ADVICE}")
+        return cells.natural_order(pa.array(year_first)).argsort(), "stamp"
+    is_stamp = cells.matches(keys.names, STAMP).all()
+    if order_matters:
+        doubtful = _in_doubt(keys.names) | (not is_stamp and _may_end_in_the_year(keys))
+        if (code := first(doubtful)) is not None:
+            example = ", such as %d%m%Y" * bool(re.fullmatch(r"\d{7,8}", names[code]))
+            cause = (
+                "has no clear place in time. Write it as a date or with the full year first, or "
+                f"give its format as --data.date_format{example}. {OTHERWISE}"
+            )
+            sheet.refuse(keys.codes == code, column, cause)
     header = plain_header(column)
-    is_year = header in ("year", "yr") or cells.matches(keys.names, rf"^{YEAR}$").all()
-    named = next((scale for scale in SCALES[1:] if header.startswith(scale)), None)
-    return np.arange(len(names)), "year" if is_year else named
+    scale = next((s for s, words in SCALES.items() if words and re.fullmatch(words, header)), None)
+    if cells.matches(keys.names, rf"^{YEAR}$|^fy ?\d+$").all() and scale in (None, "stamp"):
+        scale = "year"
+    return np.arange(len(names)), "stamp" if is_stamp else scale
+
+
+def _may_end_in_the_year(keys: cells.Keys) -> bool:
+    """Whether the last of several numbers may count most, and the rows don't show otherwise."""
+    names = keys.names
+    if cells.matches(names, SHORT_DATE).all():
+        names = pc.replace_substring_regex(names, SHORT_DATE, r"\1-\2-\3")
+    if not cells.matches(names, r"\d\D+\d").all() or cells.matches(names, cells.TIME).all():
+        return False
+    numbers = witness.varying_numbers(names.to_pylist()) or []
+    if len(numbers) < 2 or witness.is_monotone(listed := witness.as_listed(keys.codes)):
+        return False
+    leading, last = (np.array(each, float) for each in (numbers[0], numbers[-1]))
+    short_year = leading.max() <= 53 and all(len(number) == 2 for number in numbers[-1])
+    return short_year or witness.is_monotone(last[listed])
 
 
 def _in_doubt(names: pa.Array) -> np.ndarray:

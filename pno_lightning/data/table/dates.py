@@ -34,6 +34,14 @@ RESPELLINGS = {
     rf"^{YEAR}[\s/-]*({MONTH})$": r"1 \2 \1",
 }
 SERIAL = r"^(3[7-9]|4\d|5[01])\d{3}([.,]\d+)?$"  # the years 2001 to 2042
+REMEDIES = {
+    r"[ t]24:00": "is no time of that day. Give each row the time at which it starts, from 00:00, "
+    "or give the date as `instance` and the hour as `item`.",
+    r"^1\d{9}(\d{3})*(\.\d+)?$": "seems to count from 1970, which doesn't tell the local clock. "
+    "Write it as a local time, such as 2024-03-10 14:00.",
+    "": "is no date that can be read. Write it like 2024-03-10 or 2024-03-10 14:00, with any "
+    "other part in a column of its own, or give its format as --data.date_format.",
+}
 HOUR = 60  # minutes
 
 Reading = dict[str, Any]  # how training read a column's dates: plain values, for a checkpoint
@@ -62,6 +70,7 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     encoded = sheet.text(column).dictionary_encode()
     given, codes = plain(encoded.dictionary), encoded.indices.to_numpy()
     reading = {"day_first": None} | (trained or {})
+    _refuse_half_converted(sheet, column, given, codes)
     local = _by_format(sheet, given)
     local = np.where(np.isnat(local), from_serials(given), local)
     text = _respelled(pc.if_else(np.isnat(local), given, ""))
@@ -76,7 +85,9 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
         if (left := np.isnat(local) & allowed).any():
             parsed = pd.to_datetime(spelled[left], format=form, errors="coerce", utc=True)
             local[left] = parsed.dt.tz_localize(None).to_numpy("datetime64[us]")
-    sheet.refuse((np.isnat(local) & ~is_gap(given))[codes], column, "is no date like the others.")
+    if (unread := np.isnat(local) & ~is_gap(given)).any():
+        for pattern, remedy in REMEDIES.items():
+            sheet.refuse((unread & matches(given, pattern))[codes], column, remedy)
     found = Dates(local[codes], offsets[codes], reading)
     if np.isnan(offsets).all():
         return found
@@ -87,6 +98,22 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     reading["offsets"] = np.unique(offsets[~np.isnan(offsets)]).tolist()
     reading["may_be_british"] = _agrees_with_london(found)
     return found
+
+
+def _refuse_half_converted(sheet: Sheet, column: str, text: pa.Array, codes: np.ndarray) -> None:
+    """A spreadsheet of another country swaps day and month where it can, and leaves the rest."""
+    left = text.filter(matches(text, DAY_AND_MONTH))
+    if not len(left) or not matches(left, r"^(\d+[./-])?(1[3-9]|[23]\d)[./-]").all():
+        return
+    converted = matches(text, r"^\d{4}-\d\d-\d\d")
+    found = text.filter(converted).to_pylist()
+    if len({cell[5:7] for cell in found}) > 1 and all(cell[8:10] <= "12" for cell in found):
+        cause = (
+            f"is a date, but those past the 12th, such as {left[0].as_py()!r}, are text, so a "
+            "spreadsheet may have swapped its day and month. Use the file from before it was "
+            "opened there, or import the column as text."
+        )
+        sheet.refuse(converted[codes], column, cause)
 
 
 def _respelled(text: pa.Array) -> pa.Array:

@@ -112,7 +112,7 @@ def _are_dates(sheet: Sheet, text: pa.Array) -> bool:
 
 def _category_names(text: pa.Array) -> pa.Array:
     encoded = text.dictionary_encode()
-    names = cells.canonical(encoded.dictionary)
+    names = cells.truths_as_digits(cells.canonical(encoded.dictionary))
     return pc.if_else(cells.is_gap(names), "", names).take(encoded.indices)
 
 
@@ -154,9 +154,15 @@ class Encoding:
     def __post_init__(self) -> None:
         sheet, widths = self.sheet, list(map(width, self.rules))
         if not sum(widths):
+            unread = "".join(
+                f" {rule['column']!r} has text such as {sheet.cell(0, rule['column'])[:30]!r}: "
+                "if that is an amount, write it as a plain number."
+                for rule in self.rules[:3]
+            )
             raise InputError(
                 f"{sheet.name} has no usable feature: no column without another role holds "
                 "numbers, dates or text that repeats. Add one, or name them under `features`."
+                + unread
             )
         if len(sheet) * sum(widths) > MAX_CELLS:
             raise InputError(

@@ -7,7 +7,8 @@ its outcomes and of one feature. An instance has been met
 - if its name is in the record, unless the file's numbers are unrelated to those that the record
   has under the same names; or
 - whatever its name, if a sketched column holds exactly the same numbers, and they are too varied
-  for that to be chance.
+  for that to be chance; or
+- if its sketch is far nearer to one in the record than to any other, as many in the file are.
 """
 
 import base64
@@ -29,6 +30,7 @@ UNSEEN = -1
 CHANCE = 1e-4  # that a new instance has the numbers of an old one
 NEAR = 0.3  # deviations between instances; unrelated ones are typically 0.95 apart
 CORRELATED = 0.6
+CLOSE = 0.2  # the distance to the nearest sketch, over that to the next
 VARIED = 30  # different numbers
 
 Record = dict[str, Any]  # plain values, for a checkpoint
@@ -95,6 +97,10 @@ class Sketches:
                 own, theirs = _equal(here, there)
                 pairs.append((own[here[own] != 0], theirs[here[own] != 0]))
         own, theirs = map(np.concatenate, zip(*pairs, strict=True))
+        if len(np.unique(theirs)) < len(stored):
+            near, old = _nearly_equal(rows["figures"], stored["figures"])
+            new = ~np.isin(near, own) & ~np.isin(old, theirs)
+            own, theirs = np.append(own, near[new]), np.append(theirs, old[new])
         return stored, own, theirs
 
 
@@ -178,6 +184,28 @@ def _equal(here: np.ndarray, there: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     nearest = order[np.searchsorted(there[order], here).clip(max=len(there) - 1)]
     found = np.flatnonzero(there[nearest] == here)
     return found, nearest[found]
+
+
+def _nearly_equal(here: np.ndarray, there: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like `_equal`, for sketches that differ only as rounding makes them."""
+    from scipy.spatial import KDTree
+
+    here, there = (
+        np.nan_to_num(each.reshape(len(each), -1).astype(float)) for each in (here, there)
+    )
+    nothing, deviations = np.zeros(0, int), there.std(axis=0)
+    if len(there) < 5 or not deviations.all():
+        return nothing, nothing
+    tree = KDTree(there / deviations)
+    # How often the record's own instances are that near to each other is the rate of chance.
+    among = tree.query(tree.data[:: len(there) // 1000 + 1], 3)[0]
+    if (among[:, 1] <= CLOSE * among[:, 2]).mean() > 0.05:
+        return nothing, nothing
+    distances, places = tree.query(here / deviations, 2)
+    near = np.flatnonzero(distances[:, 0] < CLOSE * distances[:, 1])
+    if len(np.unique(places[near, 0])) < max(3, min(len(here), len(there)) / 4):
+        return nothing, nothing
+    return near, places[near, 0]
 
 
 def _unrelated(figures: np.ndarray, stored: np.ndarray, theirs: np.ndarray) -> bool:

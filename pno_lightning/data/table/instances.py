@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pno_lightning.data.table import cells
-from pno_lightning.data.table.chronology import in_time, naming
+from pno_lightning.data.table.chronology import in_time, naming, require_clear_order
 from pno_lightning.data.table.dates import Reading
 from pno_lightning.data.table.periods import Periods
 from pno_lightning.data.table.sheet import Sheet, first, some
 
-TOTALS = ["total", "totals", "grand total", "sum"]
+TOTALS = ["total", "totals", "grand total", "subtotal", "sum"]
 
 
 @dataclass
@@ -44,6 +44,8 @@ class Instances:
         self.codes = cells.joint_codes([keys.codes for keys in self.keys])  # [rows]
         self.first_rows = np.unique(self.codes, return_index=True)[1]  # [instances]
         self.in_time = in_time(list(namings.values()))[self.first_rows].argsort(kind="stable")
+        if self.order_matters:
+            require_clear_order(self.sheet, namings, np.sort(self.first_rows))
         self.kept = np.ones(len(self), bool)
         self.droppable = np.zeros(len(self), bool)  # where a fault drops it, and is no error
         self.droppable_for_clocks = False  # whether a day of 23 or 25 hours may go unasked
@@ -116,7 +118,8 @@ class Instances:
 def _refuse_unnamed(sheet: Sheet, column: str) -> None:
     encoded = sheet.text(column).dictionary_encode()
     faults = {
-        "it is empty, but must name the row's instance.": ["", "?", "#n/a"],
+        "it is empty, but must name the row's instance. If cells are merged, unmerge them and "
+        "fill the name down.": ["", "?", "#n/a"],
         "this looks like a row of totals. Remove it.": TOTALS,
     }
     for cause, names in faults.items():

@@ -1,5 +1,6 @@
 """What each row's item is called, and which items a problem's lists by position stand for."""
 
+import contextlib
 import itertools
 import math
 import re
@@ -9,11 +10,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.instances import Instances
+from pno_lightning.data.table import cells, names, witness
+from pno_lightning.data.table.instances import TOTALS, Instances
 from pno_lightning.data.table.names import ABSENT, Item
-from pno_lightning.data.table.sheet import first
+from pno_lightning.data.table.sheet import first, some
 from pno_lightning.errors import InputError
 
 Axis = dict[str, Any]  # `columns` by number, and their `items` in a parameter's order
@@ -90,6 +92,22 @@ class Items:
             if (row := first(keys.codes == keys.names.index("").as_py())) is not None:
                 raise self.sheet.fault(row, column, "it is empty, but must name the row's item.")
 
+    def refuse_totals(self) -> None:
+        """An item called Total is a subtotal if some column adds up to it, and else a name."""
+        for column, keys in zip(self.columns, self.keys, strict=True):
+            rows = cells.flags(pc.is_in(keys.names, pa.array(TOTALS)))[keys.codes]
+            if rows.any() and any(self._adds_up(header, rows) for header in self.sheet.headers):
+                self.sheet.refuse(rows, column, "is a row of totals. Remove such rows.")
+
+    def _adds_up(self, column: str, totals: np.ndarray) -> bool:
+        owners = self.instances.codes
+        with contextlib.suppress(InputError):  # of a column that may have no use
+            values = np.nan_to_num(cells.try_numbers(self.sheet, column).values)
+            others = np.where(totals, 0, values)
+            sums, terms = (np.bincount(owners, each)[owners] for each in (others, others != 0))
+            return (np.isclose(values, sums, 0.01) & (terms > 1))[totals].mean() > 0.5
+        return False
+
     def axis(self, name: str, shape: tuple[int, ...], values: np.ndarray | None) -> Axis:
         """The items that a parameter without names of its own stands for.
 
@@ -136,18 +154,49 @@ class Items:
         return (values[filled] == values[filled][rows][inverse]).mean() > 0.9
 
     def _require_clear_order(self, name: str, columns: list[int], items: list[Item]) -> None:
-        """Names must be numbered alike, or else come in the file as they do in the alphabet."""
+        """Names must be numbered alike or listed in order, and the rows mustn't say otherwise."""
         for place, column in enumerate(columns if not self.order else ()):
+            if self.columns[column] not in self.series:
+                continue  # times have one order
             own, keys = {item[place] for item in items}, self.keys[column]
-            used = np.isin(keys.names.to_pylist(), list(own))
-            as_listed = (np.diff(np.unique(keys.codes, return_index=True)[1][used]) > 0).all()
-            numbered = len({re.sub(r"\d+|[ap]m$", "0", cell) for cell in own}) == 1
-            if not (numbered or as_listed or (np.diff(self.first_rows) > 0).all()):
-                raise InputError(
-                    f"the problem's {name} goes by position, and the order of the items in "
-                    f"{self.sheet.name}, column {self.columns[column]!r}, is not clear. List them "
-                    "in the problem's order as `item_order`, or take its lists from `known`."
+            spelled = keys.names.to_pylist()
+            used = np.isin(spelled, list(own))[keys.codes]
+            steady = witness.steady_order(self.instances.codes[used], keys.codes[used])
+            in_order = (np.diff(witness.as_listed(keys.codes[used])) > 0).all()
+            if steady is not None and not _agrees(steady, [spelled[code] for code in steady]):
+                listed, by_name = (
+                    some((spelled[code] for code in codes), len(codes))
+                    for codes in (steady, np.sort(steady))
                 )
+                doubt = f": the rows have {listed}, but by name they go {by_name}"
+            elif in_order or (np.diff(self.first_rows) > 0).all() or _are_numbered(list(own)):
+                continue
+            else:
+                doubt = ""
+            raise InputError(
+                f"the problem's {name} goes by position, and the order of the items in "
+                f"{self.sheet.name}, column {self.columns[column]!r}, is not clear{doubt}. List "
+                "them in the problem's order as `item_order`, or take its lists from `known`."
+            )
+
+
+def _agrees(ranks: np.ndarray, listed: list[str]) -> bool:
+    """Whether items that are always listed so leave no doubt that their names give the order."""
+    if witness.is_monotone(ranks) or sorted(listed) in (listed, listed[::-1]):  # as text is sorted
+        return True
+    numbers = witness.varying_numbers(listed) or []
+    places = sorted(map(int, numbers[0])) if len(numbers) == 1 else []
+    count = len(listed)
+    return places in ([*range(count)], [*range(1, count + 1)]) and not witness.wraps(ranks)
+
+
+def _are_numbered(spelled: list[str]) -> bool:
+    """Dates that end in their year aren't, since their first number counts least."""
+    if cells.matches(pa.array(spelled), cells.TIME).all():
+        return True
+    numbers = witness.varying_numbers(spelled)
+    dated = all(re.search(r"\d\D+(19|20)\d\d$", name) for name in spelled)
+    return numbers is not None and not (dated and len(numbers) > 1)
 
 
 def _part(item: Item, columns: Any) -> Item:

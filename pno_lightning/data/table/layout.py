@@ -83,6 +83,7 @@ class Layout:
         named = items.have_names and any(each.items for each in parameters.values())
         if self._matched or not (self.has_own_items or named):
             items.refuse_empty()
+            items.refuse_totals()
             ranks = items.ranks(items.codes)
             alike = self._matched or Placement(ranks, int(ranks.max()) + 1)
             self.placements = dict.fromkeys(parameters, alike)

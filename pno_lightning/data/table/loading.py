@@ -16,7 +16,7 @@ from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.items import Items
 from pno_lightning.data.table.layout import Layout
 from pno_lightning.data.table.names import ABSENT
-from pno_lightning.data.table.parameters import Values, refuse_extremes
+from pno_lightning.data.table.parameters import Values, refuse_codes, refuse_extremes
 from pno_lightning.data.table.periods import Periods
 from pno_lightning.data.table.reading import read_sheet
 from pno_lightning.data.table.sheet import Sheet, plain_header, some
@@ -55,6 +55,12 @@ class Loading:
         elif table.extremes == "error" and "train" not in self.learned:
             for column in table.parameters.targets:
                 refuse_extremes(layout, column)
+        if table.extremes == "error":
+            for columns in table.parameters.known.values():
+                for column in columns:
+                    refuse_codes(layout, column)
+        if self.purpose != "fit":
+            expectations.hold_slots(layout, self.learned.get("slots"))
         if self.purpose != "fit" and not table.optional_items:
             expectations.hold_items(layout, self.learned.get("items", []))
         assigned = np.where(instances.kept, TEST, DROPPED) if deciding else self._splits(values)
@@ -112,7 +118,7 @@ class Loading:
         wanted = [*table.roles, *(table.features or []), *self._own_forecast()]
         sheet = read_sheet(source, wanted, table.encoding, table.sheet)
         sheet.decimal, sheet.day_first = table.decimal, table.day_first
-        sheet.date_format = table.date_format
+        sheet.date_format, sheet.trained_units = table.date_format, self.learned.get("units", {})
         return sheet
 
     def _with_series(self, items: Items) -> Sheet:
@@ -187,6 +193,8 @@ class Loading:
         if self.purpose != "fit":
             deciding = self.purpose == "predict"
             expectations.hold_features(self.instances, encoding, self.learned, deciding)
+        elif "features" in self.learned:
+            expectations.hold_resumed(encoding, self.learned)
         return encoding
 
     def _own_forecast(self) -> list[str]:
@@ -228,6 +236,7 @@ class Loading:
         self.learned = self.learned | {
             "features": encoding.rules,
             "axes": self.layout.axes,
+            "units": encoding.sheet.units | self.learned.get("units", {}),
             "dates": self.instances.readings,
             "met": self.sketches.recorded(self.learned.get("met", []), sketched, assigned),
             **expectations.habits(self.layout, encoding),
@@ -243,8 +252,10 @@ class Loading:
     def _task(self, feature_shape: list[int]) -> Task:
         parameters = self.table.parameters
         pairing: Any = "shared" if parameters.shares_features else "none"
-        predicted = list(parameters.predict)
-        return Task(self.layout.problem, feature_shape, pairing=pairing, predicts=predicted)
+        predicted, problem = list(parameters.predict), self.layout.problem
+        return Task(
+            problem, feature_shape, pairing=pairing, predicts=predicted, widths=parameters.widths
+        )
 
     def _samples(self, encoding: Encoding, values: Values) -> tuple[Task, dict[str, Samples]]:
         pool: Any = encoding.features

@@ -1,9 +1,10 @@
 """The DataModule of a table with one row an item."""
 
 import codecs
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import torch
@@ -75,6 +76,8 @@ class Table(ProblemData):
         'Training: 6 instance(s), day 0 to day 5.'
     """
 
+    _restored: dict[str, Any] | None = None  # a checkpoint's rules, where it came from one
+
     def __init__(
         self,
         path: str | Path | None = None,
@@ -144,7 +147,32 @@ class Table(ProblemData):
         self.encoding, self.decimal, self.day_first = encoding, decimal, day_first
         self.extremes, self.optional_items = extremes, optional_items
         self.sheet, self.date_format = sheet, date_format
+        self.path, self.problem, self.predict, self.known = path, problem, predict, known
+        self.lags, self.rolling, self.relative = lags, rolling, relative
+        self.learned = self._restored
+        self._trained = self._restored  # what the model that is served learned before
+        self._has_new_model, self._version = False, self._current_version()
         self._stage = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A setting that is assigned later counts as if the constructor had been given it."""
+        is_constructed = "_stage" in vars(self) and type(self).__init__ is Table.__init__
+        if not (is_constructed and name in SETTINGS):
+            super().__setattr__(name, value)
+            return
+        twin = self.with_arguments(**{"path": self.source, "history": self.history, name: value})
+        if name in ("batch_size", "eval_batch_size"):  # no reason to read the file again
+            self.remember(**{name: value})
+            vars(self).update({name: getattr(twin, name), "_sizes_batches": twin._sizes_batches})
+            return
+        kept = {"trainer": self.trainer, "learned": self._restored, "_trained": self._restored}
+        vars(self).update(vars(twin) | kept)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: str | Path, **overrides: Any) -> Self:  # type: ignore[override]
+        table = super().load_from_checkpoint(checkpoint_path, **overrides)
+        table._restored = table.learned
+        return table
 
     @property
     def roles(self) -> list[str]:
@@ -156,15 +184,34 @@ class Table(ProblemData):
         return "Table", {}  # what was learned names the training instances themselves
 
     def setup(self, stage: str | None = None) -> None:
+        if stage and (version := self._current_version()) not in (None, self._version):
+            self._version, self.splits = version, {}
+        if stage == "fit" and self._has_new_model and self._trained is not self._restored:
+            self._trained, self.splits = self._restored, {}
         stage = stage or self._stage or ("test" if self.learned else "fit")
         if stage != self._stage and (stage in ("fit", "predict") or "predict" in self.splits):
             self.splits = {}
         self._stage = stage
         super().setup(stage)
 
+    def _current_version(self) -> list[Any] | None:
+        """What changes when rows are added or a file is saved again. None once a file is gone."""
+        version: list[Any] = []
+        for source in (self.source, self.history):
+            if (path := _as_path(source)) is None:
+                version.append(getattr(source, "shape", None))
+            elif path.is_file():
+                version.append((path.stat().st_size, path.stat().st_mtime_ns))
+            else:
+                return None
+        return version
+
     def adopt(self, learned: dict[str, Any] | None) -> None:
-        if learned and learned is not self.learned and learned != self.learned:
-            self.learned, self.splits = learned, {}
+        self._has_new_model = not learned
+        if learned:
+            if learned is not self.learned and learned != self.learned:
+                self.learned, self.splits = learned, {}
+            self._trained = learned
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
         purpose: Purpose = "fit" if self._stage == "fit" or not self.learned else "score"
@@ -175,12 +222,14 @@ class Table(ProblemData):
                     "a Table predicts with the encoding that training learned. Use pno.predict, or "
                     "Table.load_from_checkpoint(checkpoint, path=...)."
                 )
-        self._loaded = Loading(self, purpose, self.learned or {})
+        self._version = self._current_version()
+        learned = self._trained if purpose == "fit" else self.learned
+        self._loaded = Loading(self, purpose, learned or {})
         task, splits = self._loaded.load()
         if purpose == "fit":
             self.learned = self._loaded.learned
-            if self._sizes_batches:
-                self.batch_size = self.batch_size_for(len(splits.get("train", ())))
+            # Past __setattr__, since a size that we chose is no setting of the user's.
+            vars(self)["batch_size"] = self.batch_size_for(len(splits.get("train", ())))
         return task, splits
 
     def batch_size_for(self, samples: int) -> int:
@@ -253,6 +302,9 @@ class Table(ProblemData):
         loaded = self._loaded
         members = loaded.members[self.split_to_decide]
         return output.Result(loaded.layout, self.parameters, self.task, members, decided)
+
+
+SETTINGS = {*inspect.signature(Table.__init__).parameters, "eval_batch_size", "seed"}
 
 
 def _as_path(source: Any) -> Path | None:

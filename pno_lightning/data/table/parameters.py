@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.extremes import isolated
+from pno_lightning.data.table import cells, names, units
+from pno_lightning.data.table.extremes import CODES, FAR_FOR_A_CODE, isolated
 from pno_lightning.data.table.layout import Layout
 from pno_lightning.data.table.names import ABSENT
-from pno_lightning.data.table.sheet import Sheet, first, some
+from pno_lightning.data.table.sheet import Sheet, first, plain_header, some
 from pno_lightning.errors import InputError, require_choice, suggest
 from pno_lightning.problems import Problem
 from pno_lightning.problems.parameters import ItemNames, Parameter, open_names
@@ -41,7 +41,7 @@ class Parameters:
                 f"problem must be a Problem, such as Knapsack(), not {self.problem!r}."
             )
         declared, kind = self.problem.parameters, type(self.problem).__name__
-        amounts = [n for n, p in declared.items() if (p.per_item or p.size) and p.choices is None]
+        amounts = [n for n, p in declared.items() if p.choices is None]
         for name in self.predict:
             require_choice(f"parameter to predict in {kind}", name, amounts)
         for name in self.known:
@@ -57,6 +57,10 @@ class Parameters:
         self.by_row = [name for name in self.fed if self._goes_by_row(name)]
         several = [name for name, columns in self.predict.items() if len(columns) > 1]
         self.shares_features = not self.predict.keys() & set(self.by_row)
+        unsized = [n for n in self.predict if not (declared[n].per_item or declared[n].size)]
+        if unsized and len(self.predict) > 1:
+            raise InputError(f"{kind}'s {unsized[0]} can only be predicted alone.")
+        self.widths = [len(self.predict[name]) for name in unsized] or None
         if several and not self.shares_features:
             raise InputError(
                 f"to predict {several[0]} from several columns, give one for each of its numbers, "
@@ -133,7 +137,8 @@ class Parameters:
     def _mask(self, layout: Layout) -> dict[str, np.ndarray]:
         """The items that each instance has, if some lack any."""
         instances, declared, mask = layout.instances, layout.problem.parameters, {}
-        maskable = all(declared[name].may_omit and name in self.by_row for name in self.predict)
+        by_item = [name for name in self.predict if declared[name].per_item or declared[name].size]
+        maskable = all(declared[name].may_omit and name in self.by_row for name in by_item)
         for name in self.by_row:
             absent = layout.rows(layout.placements[name]) == ABSENT
             lacking = absent.any(axis=1) & instances.kept
@@ -160,6 +165,7 @@ def _numbers(sheet: Sheet, column: str, name: str, parameter: Parameter) -> np.n
             cause = f"has a unit, which the model can't check. Give {name} as plain numbers."
             sheet.refuse(~np.isnan(found.values), column, cause)
         sheet.numeric.add(sheet.find(column))
+        units.hold(sheet, column, found.values)
         return found.values
     keys = cells.keys(sheet, column)
     choices: ItemNames = {(choice,): number for choice, number in parameter.choices.items()}
@@ -183,6 +189,23 @@ def refuse_extremes(layout: Layout, column: str) -> None:
             f"number, like a slip or a code for a gap. Mend it{instances.remedy}. If it is real, "
             "give --data.extremes keep.",
         )
+
+
+def refuse_codes(layout: Layout, column: str) -> None:
+    """A known -999 that is far beyond all of training's numbers stands for a gap."""
+    instances, sheet, key = layout.instances, layout.sheet, plain_header(column)
+    if key not in sheet.trained_units or key not in sheet.units:
+        return
+    limit = FAR_FOR_A_CODE * sheet.trained_units[key]["largest"]
+    if sheet.units[key]["largest"] > limit:
+        coded = np.isin(np.abs(cells.numbers(sheet, column)), CODES[limit < CODES])
+        if (row := instances.first_faulty(coded, f"with an absurd {column!r}")) is not None:
+            raise sheet.fault(
+                row,
+                column,
+                f"{sheet.cell(row, column)!r} is far beyond training's numbers, like a code for a "
+                f"gap. Mend it{instances.remedy}. If it is real, give --data.extremes keep.",
+            )
 
 
 def _gathered(layout: Layout, name: str | None, column: str, numbers: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ class Periods:
     def naming(self) -> Naming:
         starts, codes = np.unique(self.starts, return_inverse=True)
         names = pa.array(np.datetime_as_string(starts.astype("datetime64[us]")))
-        return Naming(cells.Keys(codes, names), codes, "year", self.dates.reading)
+        return Naming(cells.Keys(codes, names), codes, "date", self.dates.reading)
 
     def slot_keys(self, series: np.ndarray) -> cells.Keys:
         """The slots in time's order. `series` groups the rows in which each may occur once."""

@@ -32,6 +32,8 @@ class Sheet:
     for_spreadsheets: bool = False  # whether it was saved with a BOM or in another encoding
     proven_marks: set[str] | None = None  # the decimal marks in its numbers, once looked for
     numeric: set[int] = field(default_factory=set)  # the columns that were read as numbers
+    units: dict[str, Any] = field(default_factory=dict)  # theirs, by plain header
+    trained_units: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.headers: list[str] = self.cells.column_names
