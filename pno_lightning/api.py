@@ -12,7 +12,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from torch import Tensor
 
-from pno_lightning.checkpoint import rebuild_as
+from pno_lightning.checkpoint import read_record, rebuild_as
 from pno_lightning.data import ProblemData, Table
 from pno_lightning.errors import CheckpointError, InputError, require_choice
 from pno_lightning.methods.base import Method
@@ -63,6 +63,9 @@ def fit(
     }
     if settings.keys() & {"max_steps", "max_time"}:
         del defaults["max_epochs"]
+    if ckpt_path and Path(ckpt_path).is_file() and method.fitted_on["data"] is None:
+        # Lightning reads the checkpoint only after the data, which needs the run's rules.
+        method.fitted_on["learned"] = read_record(ckpt_path)["learned"]
     with console.quiet():
         trainer = Trainer(**defaults | settings, callbacks=[*callbacks, BestWeights()])
         trainer.fit(method, datamodule=data, ckpt_path=ckpt_path, weights_only=True)

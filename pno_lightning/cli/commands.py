@@ -107,6 +107,7 @@ class Commands(LightningCLI):
             self._record = self._sources.records.get(self._checkpoint) or read_record(
                 self._checkpoint
             )
+            self.model.fitted_on["learned"] = self._record["learned"]
             self.datamodule.adopt(self._record["learned"])
         tracking.start_wandb(self._trackers, self._resolved)
 

@@ -57,6 +57,10 @@ class Reporter(Callback):
         vars(self).update(state)
         quieten()  # this is a spawned process's first chance
 
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if self.config.get("then_test"):
+            pl_module.data.samples("test")  # its absence is an error now, and not after training
+
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         """A callback, such as a `LearningRateFinder`, may have changed a setting by now."""
         for part, owner in {"model": pl_module, "data": pl_module.data}.items():

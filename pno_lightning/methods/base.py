@@ -12,8 +12,10 @@ from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
+from pno_lightning.data.array_arguments import batch_first, in_trained_order
 from pno_lightning.data.baselines import training_mean
 from pno_lightning.data.batches import as_features, on_cpu, sent_to
+from pno_lightning.data.rows import with_gaps
 from pno_lightning.data.samples import naming_samples
 from pno_lightning.errors import (
     InputError,
@@ -24,7 +26,7 @@ from pno_lightning.errors import (
 from pno_lightning.evaluation import worst_regret
 from pno_lightning.evaluation.outcomes import require_repair
 from pno_lightning.oracles import Backend, Oracle
-from pno_lightning.predictors import Task
+from pno_lightning.predictors import Predictor, Task
 from pno_lightning.problems import Problem
 from pno_lightning.runtime.compatibility import (
     refuse_other_inputs,
@@ -105,7 +107,10 @@ class Method(Adjustable, RunModule):
         """
         if twice := known.keys() & self.task.predicted:
             raise InputError(f"{twice.pop()} is predicted, so it can't be given too.")
+        columns = (self.fitted_on["learned"] or {}).get("arrays", {}).get("columns")
+        features = with_gaps(in_trained_order(features, columns))
         is_tensor, checked = isinstance(features, Tensor), self.task.checked(as_features(features))
+        known = {n: batch_first(self.task.problem, n, v, len(checked)) for n, v in known.items()}
         if "mask" in known and known["mask"] is not None:
             known["mask"] = torch.as_tensor(known["mask"]).bool().to(self.device)
         with evaluating(self), self.full_precision():
@@ -114,7 +119,7 @@ class Method(Adjustable, RunModule):
         return decisions.to(precision).to(prediction.device) if is_tensor else decisions
 
     def configure_callbacks(self) -> list[Callback]:
-        self.data.adopt(self.fitted_on["learned"])  # this is the one hook before the data loads
+        self.data.adopt(self._learned())  # this is the one hook before the data loads
         return super().configure_callbacks()
 
     def setup(self, stage: str) -> None:
@@ -131,7 +136,7 @@ class Method(Adjustable, RunModule):
 
     def take_data(self, data: ProblemData) -> None:
         """Build the model for the data if it is new, and hand the data what it needs."""
-        data.adopt(self.fitted_on["learned"])
+        data.adopt(self._learned())
         task, is_new = data.task, not hasattr(self, "task")
         refuse_other_split(self.fitted_on["split"], data)
         self.take_task(task)
@@ -139,9 +144,20 @@ class Method(Adjustable, RunModule):
         if is_new and "train" in data.splits:
             self.fit_statistics(data)
 
+    def _learned(self) -> dict[str, Any] | None:
+        """How to read the data, and which samples are known: its own, or its trained network's."""
+        inherited = (each.learned for each in self.children() if isinstance(each, Predictor))
+        return self.fitted_on["learned"] or next(inherited, None)
+
+    def _record_fit(self, record: dict[str, Any]) -> None:
+        self.fitted_on = {name: record.get(name) for name in FITTED_ON}
+        for child in self.children():
+            if isinstance(child, Predictor):
+                child.learned = self.fitted_on["learned"]
+
     def _note_training_data(self) -> None:
         data, described = self.data, describe(self.data)
-        self.fitted_on = {
+        record = {
             "data": described,
             "split": describe(data.split_identity()),
             "learned": data.learned,
@@ -153,6 +169,7 @@ class Method(Adjustable, RunModule):
                 }
             ),
         }
+        self._record_fit(record)
 
     def on_setting_changed(self, name: str) -> None:
         if name in ("backend", "threads", "time_limit") and hasattr(self, "task"):
@@ -269,13 +286,13 @@ class Method(Adjustable, RunModule):
 
     def restore_record(self, record: dict[str, Any]) -> None:
         self.take_task(rebuild(record["task"]))
-        self.fitted_on = {name: record.get(name) for name in FITTED_ON}
+        self._record_fit(record)
         self.scores = record["scores"]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
         record = checkpoint[checkpoints.KEY]
-        self.fitted_on = {name: record.get(name) for name in FITTED_ON}
+        self._record_fit(record)
         stage = self.attached_trainer and self.trainer.state.fn
         if stage != "fit":
             self.scores = dict(record["scores"])

@@ -4,7 +4,7 @@ import copy
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,7 @@ class Predictor(Adjustable, nn.Module):
 
     itemwise = True  # whether an output depends on its own item, or edge, alone
     is_trained = False  # whether it came with weights and a scaling, which are kept
+    learned: dict[str, Any] | None = None  # of the data that it was fitted on, for a warm start
     task: Task
     mean: Tensor
     deviation: Tensor

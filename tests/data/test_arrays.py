@@ -2,6 +2,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -234,3 +235,41 @@ def test_refusals(settings, message):
     usual = {"features": X, "targets": VALUES, "problem": PROBLEM}
     with pytest.raises(pno.InputError, match=message):
         pno.fit(pno.SPOPlus(), pno.Arrays(**usual | settings), max_epochs=1)
+
+
+def test_rows_are_known_after_both_their_parts_were_edited():
+    x, values = arrays()
+    method = pno.fit(pno.Regressor(), pno.Arrays(x, values, problem=PROBLEM))
+    edits = [
+        (x.round(4), values.round(4)),
+        (x.astype("f2"), values.astype("f2")),
+        ((x - x.mean(0)) / x.std(0), values / values.max()),
+        (x[30:].round(2), values[30:].round(2)),
+    ]
+    for edited in edits:
+        assert pno.evaluate(method, pno.Arrays(*edited, problem=PROBLEM))["samples"] == 20
+    assert pno.evaluate(method, pno.Arrays(*arrays(seed=1), problem=PROBLEM))["samples"] == 100
+
+
+def test_a_dataframes_columns_go_by_their_labels():
+    x, values = arrays()
+    frame = pd.DataFrame(x, columns=list("abcd"))
+    data = pno.Arrays(frame, values, problem=PROBLEM)
+    method, swapped = pno.fit(pno.Regressor(), data), frame[list("dcba")]
+    assert torch.equal(method.decide(swapped), method.decide(x))
+    scores = pno.evaluate(method, pno.Arrays(swapped, values, problem=PROBLEM))
+    assert scores == pno.evaluate(method, data)
+    with pytest.raises(pno.InputError, match="trained on the columns"):
+        pno.predict(method, frame.rename(columns={"a": "e"}))
+    with pytest.raises(pno.InputError, match="can't be assigned"):
+        data.targets = values
+
+
+def test_masked_numbers_are_gaps_and_one_row_serves_all_samples():
+    x, values = arrays()
+    with pytest.raises(pno.InputError, match="row 0 of the target values has NaN"):
+        pno.Arrays(x, np.ma.masked_equal(values, values[0, 2]), problem=PROBLEM)
+    method = pno.fit(pno.Regressor(), pno.Arrays(x, values, problem=PROBLEM))
+    with pytest.raises(pno.InputError, match="NaN"):
+        method.decide(np.ma.masked_equal(x, x[0, 2]))
+    assert torch.equal(method.decide(x, weights=[2, 3, 1, 4, 2, 3]), method.decide(x))

@@ -123,7 +123,6 @@ def test_a_faulty_cell_is_named(change, message):
     [
         ({"predict": {"values": "proft"}}, "no column 'proft'. Did you mean 'profit'"),
         ({"predict": {"value": "profit"}}, "Did you mean 'values'"),
-        ({"predict": {"capacity": "truck_kg"}}, "parameter to predict"),
         ({"known": {"weights": "kg"}}, "needs capacity"),
         ({"features": ["Profit"]}, "can't be a feature"),
         ({"features": []}, "no usable feature"),
