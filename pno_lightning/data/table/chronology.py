@@ -33,7 +33,9 @@ SCALES = {
     "day": r"day.*|week_?day",
     "hour": r"hour.*",
 }
+# The year first, as in 2023-W40 and 20231002, or seconds since 1970.
 STAMP = rf"^\D*{YEAR}\D+\d|^{YEAR}[0-5]\d([0-3]\d\d*)?$|^1\d{{9}}(\d{{3}})*$"
+WEEKS = 53  # in a year; a count that goes further doesn't start again
 SHORT_DATE = r"^(0?[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])(\d\d)$"
 YEAR_LAST = rf"^(\D*)(\d\d?)(\D*?)[\s/'.-]*{YEAR}$|^(q?)([1-4])(q|[\s/'-])[\s'-]*(\d\d)$"
 OTHERWISE = (
@@ -87,7 +89,7 @@ def require_clear_order(sheet: Sheet, namings: dict[str, Naming], rows: np.ndarr
     (name, leading), *others = varied.items()
     listed = in_time(list(varied.values()))[rows]
     timed = [other for other, each in others if each.scale]
-    if leading.scale and witness.wraps(listed):
+    if leading.scale and len(leading.keys.names) <= WEEKS and witness.wraps(listed):
         raise InputError(
             f"{sheet.name}: the rows start again from a lower {name!r}, so their order in time is "
             f"not clear. Add the year to `instance`, or sort the rows. {OTHERWISE}"
@@ -138,6 +140,8 @@ def _ranks(
     scale = next((s for s, words in SCALES.items() if words and re.fullmatch(words, header)), None)
     if cells.matches(keys.names, rf"^{YEAR}$|^fy ?\d+$").all() and scale in (None, "stamp"):
         scale = "year"
+    if cells.matches(keys.names, r"^(w|wk|kw|week) ?\d+$").all():
+        scale = "week"
     return np.arange(len(names)), "stamp" if is_stamp else scale
 
 
@@ -152,7 +156,7 @@ def _may_end_in_the_year(keys: cells.Keys) -> bool:
     if len(numbers) < 2 or witness.is_monotone(listed := witness.as_listed(keys.codes)):
         return False
     leading, last = (np.array(each, float) for each in (numbers[0], numbers[-1]))
-    short_year = leading.max() <= 53 and all(len(number) == 2 for number in numbers[-1])
+    short_year = leading.max() <= WEEKS and all(len(number) == 2 for number in numbers[-1])
     return short_year or witness.is_monotone(last[listed])
 
 
