@@ -41,6 +41,7 @@ plugins:
 nav:
   - Start:
       - Overview: index.md
+      - concepts.md
       - tutorial.md
   - Guide:
       - problems.md
@@ -55,11 +56,13 @@ nav:
       - oracles.md
       - native.md
       - extending.md
-  - Examples: []
+  - Examples:
+      - examples.md
   - Results:
       - benchmarks.md
       - constraint_results.md
       - thesis.md
   - Reference: []
   - Project:
+      - contributing.md
       - changelog.md
