@@ -56,6 +56,13 @@ class Method(Adjustable, RunModule):
         backend: The oracle's back end.
         threads: The most threads to solve on; by default torch's number.
         time_limit: Seconds for each solve on Gurobi or HiGHS. One that reaches it is an error.
+
+    Example:
+        >>> import pno_lightning as pno
+        >>> data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
+        >>> _ = pno.fit(pno.SPOPlus(), data, max_epochs=1, default_root_dir="run")
+        >>> type(Method.load_from_checkpoint("run/checkpoints/best.ckpt")).__name__
+        'SPOPlus'
     """
 
     predicts_constraints = False  # whether it can, besides objectives
