@@ -16,6 +16,7 @@ from pno_lightning.oracles.sensitivity import Slopes
 from pno_lightning.predictors import Task
 from pno_lightning.predictors.heads import by_label
 
+LEARNING_RATE = 3e-3  # a kinked loss's slope doesn't grow with the error, so steps are longer
 FLAT = 1e-6  # a slope beside the sample's steepest, below which it is rounding
 
 
@@ -34,6 +35,7 @@ class RecourseGradient(GradientMethod):
         smoothing: The noise's deviation, as a share of the training labels'. With 0 the gradient is
             the plain derivative everywhere, with whole variables held.
         pairs: Opposite pairs of noisy predictions to solve, for each sample that needs smoothing.
+        learning_rate: The step size.
 
     Example:
         >>> import pno_lightning as pno
@@ -43,7 +45,15 @@ class RecourseGradient(GradientMethod):
 
     predicts_constraints = True
 
-    def __init__(self, smoothing: float = 0.2, pairs: int = 4, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        smoothing: float = 0.2,
+        pairs: int = 4,
+        learning_rate: float = LEARNING_RATE,
+        **kwargs: Any,
+    ) -> None:
+        if learning_rate != LEARNING_RATE or kwargs.get("optimizer") is None:
+            kwargs["learning_rate"] = learning_rate  # else the optimiser may bring its own
         super().__init__(**kwargs)
         require_not_negative(smoothing=smoothing)
         require_positive(pairs=pairs)
