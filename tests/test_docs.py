@@ -17,7 +17,9 @@ PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").gl
 
 
 @pytest.mark.parametrize(
-    "code", [code for page in PAGES for code in code_blocks(page, "python")], ids=lambda _: ""
+    "code",  # the examples with recourse are run, and checked, by a test of their own
+    [code for page in PAGES if "recourse_" not in page for code in code_blocks(page, "python")],
+    ids=lambda _: "",
 )
 def test_python_example(code):
     if "from pyepo" in code:
