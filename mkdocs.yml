@@ -4,6 +4,7 @@ site_dir: build/site
 strict: true
 use_directory_urls: false  # so that the pages open from a folder too
 exclude_docs: /site/
+extra_css: [style.css]
 hooks: [docs/site/pages.py]
 
 theme:
@@ -58,6 +59,7 @@ nav:
       - extending.md
   - Examples:
       - examples.md
+      - recourse_examples.md
   - Results:
       - benchmarks.md
       - constraint_results.md
