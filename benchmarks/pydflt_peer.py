@@ -127,9 +127,7 @@ def ours(folder: Path) -> None:
             }
         for label, own in results.items():
             regret, objective, seconds = (own[k] for k in ("abs_regret", "objective", "seconds"))
-            print(
-                f"{name:9}{label:17} regret {regret:.3f}, value {objective:.2f}, {seconds:.1f} s"
-            )
+            print(f"{name:9}{label:17} regret {regret:.3f}, value {objective:.2f}, {seconds:.1f} s")
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ DECORATIONS = {
     r"^(\d.*)-$": r"-\1",
     r"[ '’\x{a0}\x{202f}](\d{3})\b": r"\1",
 }
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 MULTIPLES = ["k", "m", "mn", "mio", "million", "b", "bn"]
 SAMPLE = 2000  # cells that usually settle how a column is written
 WITH_UNIT = (
@@ -58,7 +59,8 @@ def canonical(text: pa.Array) -> pa.Array:
 
 
 def truths_as_digits(text: pa.Array) -> pa.Array:
-    return pc.if_else(pc.equal(text, "true"), "1", pc.if_else(pc.equal(text, "false"), "0", text))
+    place = pc.index_in(text, pa.array(list(TRUTHS)))
+    return pc.coalesce(pa.array(list(TRUTHS.values())).take(place), text)
 
 
 def is_gap(text: pa.Array) -> np.ndarray:

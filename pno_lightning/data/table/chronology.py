@@ -120,9 +120,9 @@ def _ranks(
 ) -> tuple[np.ndarray, str | None]:
     """Each name's rank in time, and the part of a date that the column holds."""
     names = keys.names.to_pylist()
-    for pattern, order, scale in ((MONTH, MONTHS, "month"), (WEEKDAY, WEEKDAYS, "day")):
+    for pattern, order, part in ((MONTH, MONTHS, "month"), (WEEKDAY, WEEKDAYS, "day")):
         if cells.matches(keys.names, rf"^{pattern}\.?$").all():
-            return np.array([order.index(name[:3]) for name in names]), scale
+            return np.array([order.index(name[:3]) for name in names]), part
     if cells.matches(keys.names, YEAR_LAST).all():  # Q1 2024, or week 3/2024
         year_first = [re.sub(YEAR_LAST, r"\4\8 \2\6", name) for name in names]
         return cells.natural_order(pa.array(year_first)).argsort(), "stamp"

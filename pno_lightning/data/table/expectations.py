@@ -33,7 +33,7 @@ def habits(layout: Layout, encoding: Encoding) -> dict[str, Any]:
     # Where the rows say what there is to choose from, a few steady items are no rule.
     if not layout.has_own_items and counts[always].sum() < NEARLY_ALL * counts.sum():
         always = []
-    shapes = np.unique(_slots(layout)[kept], axis=0) if _goes_by_slots(layout) else []
+    shapes: Any = np.unique(_slots(layout)[kept], axis=0) if _goes_by_slots(layout) else []
     return {
         "filled": [rule["column"] for rule in encoding.rules if rule["column"] not in sparse],
         "items": [labels[code] for code in always],

@@ -73,6 +73,9 @@ class Series:
         if self.windows:
             past = _Past(instances, series, history)
             lagged = {name: past.mean(*window, needed) for name, window in self.windows.items()}
+            if needed.any() and past.lacking.any():  # deciding: the first rows are the past
+                numbers = past.own.numbers[instances.first_rows]
+                instances.kept &= numbers >= numbers[~past.lacking].min()
             instances.drop(past.lacking, "without the earlier periods that lags need")
             sheet = sheet.with_columns(lagged)
         added = {

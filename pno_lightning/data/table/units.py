@@ -11,7 +11,7 @@ from pno_lightning.data.table.sheet import Sheet, plain_header, trimmed
 CURRENCIES = "eur|usd|gbp|jpy|chf|cad|aud|cny|inr|sek|nok|dkk|pln|brl"
 SIGNS = {"eur": "€", "usd": "$", "gbp": "£", "jpy": "¥"}
 UNIT = r"(?P<unit>[€$£¥%]|[\pL°℃][\pL°/²³·]*)"
-NO_UNIT = r"(?i)\d[eh] ?[-+]?\d.*|.*:.*|^\D*$"  # exponents, times and gaps
+NO_UNIT = r"(?i)\d[eh] ?[-+]?\d.*|.*:.*|\d ?[ap]m$|^\D*$"  # exponents, times and gaps
 SAMPLE = 2000  # cells, spread over the column
 
 Unit = dict[str, Any]  # plain values, for a checkpoint
@@ -63,7 +63,7 @@ def _units(cells: pa.Array) -> pa.DictionaryArray:
 
 def _plain(unit: str) -> str:
     """In lower case and the singular, except that a milliwatt is no megawatt."""
-    if unit[0] == "m" and unit[1:2].isupper():
+    if unit[0] == "m" and unit[1:2].isupper() and unit != "mL":  # litres have either case
         return unit
     unit = unit.lower()
     return SIGNS.get(unit, unit.removesuffix("s") if len(unit) > 3 else unit)

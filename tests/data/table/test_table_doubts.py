@@ -217,12 +217,21 @@ def test_durations_and_truths_are_numbers():
     elapsed = pd.to_timedelta(minutes, "min")
     for meant, *spellings in [
         (minutes / 60, elapsed, elapsed.map(str), minutes.map(lambda m: f"{m // 60}h {m % 60}m")),
+        (minutes % 24, (minutes % 24).map(lambda hour: f"{pd.Timestamp(2024, 1, 1, hour):%I %p}")),
         (minutes % 2, minutes % 2 == 1, np.where(minutes % 2, "TRUE", "FALSE")),
     ]:
         clean = table(frame.assign(x=meant)).samples("train").features[:-1]
         for spelled in spellings:
             found = table(frame.assign(x=spelled)).samples("train").features[:-1]
             torch.testing.assert_close(found, clean)
+
+
+def test_yes_is_true_and_one():
+    frame = rows().assign(promo=lambda f: np.where(f.index % 3, "no", "Yes"))
+    method = fitted(frame.assign(profit=frame.x + 20 * (frame.promo == "Yes")))
+    for promo in (frame.promo == "Yes", 1 * (frame.promo == "Yes")):
+        found = pno.predict(method, frame.assign(promo=promo)).prediction
+        np.testing.assert_allclose(found, frame.x + 20 * promo, atol=1e-3)
 
 
 def hourly(start="2024-01-01", periods=480, step="h", zone=None):
@@ -245,6 +254,15 @@ def test_other_slots_and_a_history_on_another_scale_are_refused():
     method = fitted(frame, **DAILY, lags={"x": 1})
     with pytest.raises(pno.InputError, match="Check its unit"):
         pno.predict(method, frame[-24:], history=frame[:-24].assign(x=lambda f: f.x * 100))
+
+
+def test_only_a_hole_in_the_past_is_noted_when_deciding():
+    frame, settings = hourly(), DAILY | {"lags": {"x": 2}}
+    method = fitted(frame, **settings)
+    for rest, count in ((frame, 0), (frame[frame.t.dt.day != 9], 1)):
+        pno.predict(method, data := table(rest, **settings))
+        assert sum(note.startswith("Left out 1 ") for note in data.notes()) == count
+        assert sum(note.startswith("Left out") for note in data.notes()) == count
 
 
 @pytest.mark.parametrize(
