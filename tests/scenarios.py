@@ -13,6 +13,7 @@ import pno_lightning as pno
 DIGITS = partial(pno.MNISTKnapsack, source="digits", noise=50, max_samples=81)
 GRID = partial(pno.SyntheticShortestPath, train_samples=49, val_samples=1, test_samples=21)
 FEATURES = torch.randn(29, 4, generator=torch.Generator().manual_seed(0))
+ROSTER = partial(pno.SyntheticRoster, days=1, train_samples=17, val_samples=1, test_samples=3)
 SMALL_CNN = {"channels": [3], "hidden": [8]}
 
 # Each is a method and its data, where the last step has one sample for two processes.
@@ -45,6 +46,8 @@ DETERMINISTIC = {
     "Auto": (pno.Auto, partial(Synthetic, "values", 9)),
     "Forecast": (partial(pno.Forecast, 0), partial(Synthetic, "values", 9)),
     "Hedged": (pno.Hedged, partial(Synthetic, "weights", 9)),
+    "Hedged roster": (partial(pno.Hedged, 6, source="mixed"), ROSTER),
+    "B&L-C roster": (pno.BranchAndLearnCorrection, partial(ROSTER, features=1)),
     "B&L": (pno.BranchAndLearn, partial(Synthetic, "cover", 9)),
     "B&L-C": (pno.BranchAndLearnCorrection, partial(Synthetic, "weights", 21)),
     "B&L-C flow": (pno.BranchAndLearnCorrection, partial(Synthetic, "scale", 9)),
@@ -53,6 +56,7 @@ DETERMINISTIC = {
 NOISY = {
     "Gumbel": (partial(pno.QPTL, head="gumbel", final_tau=0.2), DIGITS),
     "dropout": (lambda: pno.SPOPlus(predictor=pno.MLP(dropout=0.3)), DIGITS),
+    "recourse": (pno.RecourseGradient, ROSTER),
     "own rivals": (pno.ListwiseRanking, Tensors),
 }
 for kind in GRADIENT_METHODS:

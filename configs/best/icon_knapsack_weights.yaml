@@ -7,6 +7,7 @@ data:
 model:
   class_path: Hedged
   init_args:
-    kind: linear
+    kind: huber
     source: mixed
+    scenarios: 400
     candidates: 400

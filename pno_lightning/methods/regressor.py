@@ -22,8 +22,9 @@ class Regressor(DirectMethod):
     decisions gains. Tune `kind`, and that estimator's `options`.
 
     Args:
-        kind: Linear regression, k nearest neighbours, a tree, a random forest or extra trees, each
-            on standardised features. From Python it may also be any scikit-learn estimator.
+        kind: Linear regression, or the robust `huber`; k nearest neighbours, a tree, a random
+            forest or extra trees. Each gets standardised features. From Python it may also be any
+            scikit-learn estimator.
         options: Keywords for the scikit-learn class, such as `n_neighbors`.
         estimator: Any scikit-learn estimator, in place of `kind`; in a config, a `Recipe`. It gets
             the features as they are. Unless it is a plain linear model or forest, a checkpoint

@@ -10,11 +10,12 @@ import numpy as np
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.predictors.recipes import Recipe
 
-Kind = Literal["linear", "knn", "cart", "forest", "extra_trees"]
+Kind = Literal["linear", "huber", "knn", "cart", "forest", "extra_trees"]
 Arrays = dict[str, np.ndarray]
 
 KINDS = {
     "linear": "sklearn.linear_model.LinearRegression",
+    "huber": "sklearn.linear_model.HuberRegressor",
     "knn": "sklearn.neighbors.KNeighborsRegressor",
     "cart": "sklearn.tree.DecisionTreeRegressor",
     "forest": "sklearn.ensemble.RandomForestRegressor",
@@ -191,6 +192,7 @@ def regression_for(recipe: Recipe, standardises: bool) -> Regression:
         linear_model.LinearRegression: LeastSquares if standardises else Linear,
         linear_model.Ridge: Linear,
         linear_model.RidgeCV: Linear,
+        linear_model.HuberRegressor: Linear,
         linear_model.Lasso: Linear,
         linear_model.ElasticNet: Linear,
         tree.DecisionTreeRegressor: Trees,

@@ -44,9 +44,9 @@ def test_each_beats_random_and_rebuilds_from_its_checkpoint(method, name):
     )
 
 
-@pytest.mark.parametrize("kind", ["linear", "knn", "cart", "forest", "extra_trees"])
+@pytest.mark.parametrize("kind", ["linear", "huber", "knn", "cart", "forest", "extra_trees"])
 def test_stored_regressors_predict_as_scikit_learn_does(kind):
-    options = {} if kind in ("linear", "knn") else {"random_state": 3}
+    options = {} if kind in ("linear", "huber", "knn") else {"random_state": 3}
     data = Synthetic("cover", samples=20)
     trainer(enable_checkpointing=True).fit(pno.Regressor(kind, options), data)
     train, test = data.splits["train"], data.splits["test"]
