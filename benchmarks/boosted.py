@@ -1,6 +1,6 @@
 """`Boosted` under SPO+ beside LightGBM's own fit of as many rounds, on one thread.
 
-python benchmarks/boosted.py            # the ICON knapsack
+python benchmarks/boosted.py            # the ICON knapsack and a battery
 python benchmarks/boosted.py --million  # the peak memory on a million rows, on Linux
 """
 
@@ -50,3 +50,4 @@ if __name__ == "__main__":
         million_rows()
     else:
         compare("ICON knapsack", pno.ICONKnapsack(predict="values", capacity=120, size="all"))
+        compare("Battery", pno.ICONBattery(size="all"))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
@@ -22,9 +23,10 @@ from pno_lightning.runtime.compatibility import refuse_other_split
 from pno_lightning.runtime.scores import pass_over, score_split, summarize
 from pno_lightning.runtime.selection import BestWeights
 from pno_lightning.runtime.trainers import DEFAULTS
-from pno_lightning.spec import rebuild
+from pno_lightning.spec import describe, rebuild
 
 Fitted = TypeVar("Fitted", bound=Method)
+_problems: WeakKeyDictionary[Method, tuple[Any, Any]] = WeakKeyDictionary()
 
 
 def fit(
@@ -148,21 +150,32 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
         raise InputError(
             "this method was not fitted on a Table, so it takes an array of features, not a file."
         )
-    problem, known = settings.pop("problem", method.task.problem), settings.pop("known", {})
+    with method.lock:
+        problem, known = settings.pop("problem", method.task.problem), settings.pop("known", {})
     with method.deciding_for(replace(method.task, problem=problem)):
         return problem.by_name(method.decide(_as_array(rows), **known, **settings))
 
 
 def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> Any:
     stored = method.fitted_on["data"]
-    try:
-        problem = settings.get("problem") or rebuild(stored["init_args"]["problem"])
-    except CheckpointError:  # it can't be stored, but the method still holds it
-        problem = method.task.problem
+    problem = settings.get("problem") or _problem_as_given(method)
     table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
     with _meeting(method, table, "predict"):
         decided = pass_over(method, table.predict_dataloader(), method.decided)
     return table.decision_frame(decided, rows)
+
+
+def _problem_as_given(method: Method) -> Any:
+    """The table's problem, before its rows completed it. Rebuilding takes longer than deciding."""
+    stored = method.fitted_on["data"]["init_args"]["problem"]
+    with method.lock:
+        if method not in _problems or _problems[method][0] is not stored:
+            try:
+                is_own = describe(method.task.problem) == stored
+                _problems[method] = stored, method.task.problem if is_own else rebuild(stored)
+            except CheckpointError:  # it can't be stored, but the method still holds it
+                return method.task.problem
+        return _problems[method][1]
 
 
 def _as_array(features: Any) -> Any:

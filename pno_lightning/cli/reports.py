@@ -107,7 +107,9 @@ class Reporter(Callback):
         self._show_notes(method)
 
     def _show_notes(self, method: Any) -> None:
-        for note in method.data.notes() if method.trainer.is_global_zero else ():
+        for note in (
+            [*method.data.notes(), *method.notes()] if method.trainer.is_global_zero else ()
+        ):
             if note not in self._noted:
                 self._noted.add(note)
                 print(note)

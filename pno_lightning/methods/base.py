@@ -1,10 +1,12 @@
 """What every method shares: prediction, evaluation and checkpoints."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, get_args
+from weakref import WeakKeyDictionary
 
 import torch
 from lightning.pytorch import Callback
@@ -45,6 +47,8 @@ from pno_lightning.runtime.scores import (
 from pno_lightning.spec import Adjustable, describe, files_named, rebuild
 
 FITTED_ON = "data", "split", "learned", "files", "mean"
+
+_locks: "WeakKeyDictionary[Method, threading.RLock]" = WeakKeyDictionary()  # a lock can't be copied
 
 
 class Method(Adjustable, RunModule):
@@ -90,6 +94,10 @@ class Method(Adjustable, RunModule):
     def fit_statistics(self, data: ProblemData) -> None:
         """Learn from the training data whatever is fixed before training starts."""
 
+    def notes(self) -> list[str]:
+        """Sentences on what fitting found, for a run's summary."""
+        return []
+
     def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
         """The predicted parameter, `[B, n]`, from `[B, items, *feature_shape]`."""
         raise NotImplementedError
@@ -120,7 +128,7 @@ class Method(Adjustable, RunModule):
         known = {n: batch_first(self.task.problem, n, v, len(checked)) for n, v in known.items()}
         if "mask" in known and known["mask"] is not None:
             known["mask"] = torch.as_tensor(known["mask"]).bool().to(self.device)
-        with evaluating(self), self.full_precision():
+        with self.lock, evaluating(self), self.full_precision():
             prediction, decisions = self.predict_and_decide(sent_to(checked, self.device), known)
         precision = torch.promote_types(prediction.dtype, torch.float32)
         return decisions.to(precision).to(prediction.device) if is_tensor else decisions
@@ -207,12 +215,20 @@ class Method(Adjustable, RunModule):
     @contextmanager
     def deciding_for(self, task: Task) -> Iterator[None]:
         """Take another task of the same kind for a while, and then be as before."""
-        before = self.task.problem, self.oracle, self._solver_seconds
-        try:
-            self.take_task(task)
-            yield
-        finally:
-            self.task.problem, self.oracle, self._solver_seconds = before
+        with self.lock:
+            before = self.task.problem, self.oracle, self._solver_seconds
+            try:
+                self.take_task(task)
+                if task.problem is before[0]:  # its solver is set up already
+                    self.oracle = before[1]
+                yield
+            finally:
+                self.task.problem, self.oracle, self._solver_seconds = before
+
+    @property
+    def lock(self) -> "threading.RLock":
+        """Threads take turns, since a call may swap the problem or the network's mode."""
+        return _locks.setdefault(self, threading.RLock())
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         with self.ranks.failing_together(), self.full_precision():

@@ -28,6 +28,7 @@ class History:
     """The solved training samples, and then the validation samples, each in time's order."""
 
     def __init__(self, data: ProblemData) -> None:
+        data.setup()
         self.splits = [data.solved(split) for split in ("train", "val") if split in data.splits]
         orders = [data.time_order(split) for split in ("train", "val") if split in data.splits]
         self.ordered = orders[0] is not None

@@ -61,7 +61,6 @@ class Auto(DirectMethod):
                 )
                 result = race.run()
             self.fitted = result | {f"views/{k}": v for k, v in views.statistics.items()}
-            self._show(self.verdict())
         self.trainer.should_stop = True
 
     def _show(self, line: str) -> None:
@@ -81,6 +80,9 @@ class Auto(DirectMethod):
     def report(self) -> dict[str, Any]:
         """Each candidate's held-out `regrets`, best first, the `winners`, and their `regret`."""
         return self.team.report
+
+    def notes(self) -> list[str]:
+        return [self.verdict()] if self.fitted else []
 
     def verdict(self) -> str:
         """What won, in a sentence."""

@@ -21,7 +21,7 @@ from pno_lightning.data import Table
 from pno_lightning.data.table.folds import Timeline, Window, WindowData
 from pno_lightning.errors import InputError, PnoError, require_not_negative, require_positive
 from pno_lightning.files import replacing, write_result
-from pno_lightning.methods import Auto, Forecast, Method
+from pno_lightning.methods import Forecast, Method
 from pno_lightning.runtime.scores import pass_over
 from pno_lightning.spec import UNSAVED, describe
 from pno_lightning.studies.backtests.result import Backtest
@@ -207,8 +207,7 @@ class FoldRunner(ParallelRunner):
         with replacing(place / SAMPLES) as file:
             members = data.members["test"]
             np.savez_compressed(file, instance=members, fold=np.full(len(members), fold), **arrays)
-        notes = [method.verdict()] if isinstance(method, Auto) else []
-        write_result(place / RESULT, json.dumps({"notes": notes}))
+        write_result(place / RESULT, json.dumps({"notes": method.notes()}))
 
     def columns(self, runs: list[Run]) -> dict[str, np.ndarray]:
         parts = [dict(np.load(io.BytesIO((self.place(r) / SAMPLES).read_bytes()))) for r in runs]
