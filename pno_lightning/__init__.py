@@ -119,6 +119,7 @@ _MODULES = {
     ],
     "api": ["fit", "evaluate", "predict"],
     "studies.backtests": ["backtest"],
+    "studies.decision_plots": ["plot_decision"],
     "checks": ["check_method"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
@@ -151,6 +152,7 @@ if TYPE_CHECKING:
     from pno_lightning.problems.scheduling import *  # noqa: F403
     from pno_lightning.problems.tours import *  # noqa: F403
     from pno_lightning.studies.backtests import *  # noqa: F403
+    from pno_lightning.studies.decision_plots import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

@@ -102,6 +102,8 @@ def small_cora(monkeypatch):
     monkeypatch.setattr(
         "pno_lightning.data.datasets.cora.load_cora", lambda: (words.astype("f4"), links)
     )
+    fields = np.arange(1100) // 30 % 7
+    monkeypatch.setattr("pno_lightning.data.datasets.diverse_cora.load_fields", lambda: fields)
     return words, links
 
 

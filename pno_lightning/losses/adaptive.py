@@ -21,7 +21,8 @@ def adaptive_imle(
 ) -> Tensor:
     """`imle` with `λ = step · ‖predicted‖ / ‖true‖`, over the whole batch (Minervini et al.).
 
-    The method `AdaptiveIMLE` also moves `step` from batch to batch.
+    The method `AdaptiveIMLE` also moves `step` from batch to batch. The other arguments are those
+    of `spo_plus` and `imle`.
 
     Example:
         >>> import pno_lightning as pno

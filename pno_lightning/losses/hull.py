@@ -25,6 +25,8 @@ def frank_wolfe(
 ) -> Tensor:
     """Minus the true value of the smoothed decision: `qptl` on the hull, after Dalle et al.
 
+    The other arguments are those of `spo_plus`.
+
     Args:
         gamma: γ. PyEPO's `lambd` is twice this.
         steps: The most solves for each sample.
