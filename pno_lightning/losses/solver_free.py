@@ -37,7 +37,7 @@ def cave(
         >>> import pno_lightning as pno
         >>> oracle = pno.Oracle(pno.Knapsack(capacity=1))
         >>> cave([[3, 1], [1, 3]], [[2, 1], [2, 1]], oracle).round(decimals=4).tolist()
-        [[0.0, 0.1056]]
+        [0.0, 0.1056]
     """
     require_cave_settings(exact, inner)
     posed = Posed(predicted, true, oracle, known)

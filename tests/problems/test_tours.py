@@ -1,7 +1,9 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 
 import pno_lightning as pno
 
@@ -122,3 +124,17 @@ def assert_as_theirs(problem, theirs, costs):
 def test_bad_problems(make, message):
     with pytest.raises(pno.InputError, match=message):
         make()
+
+
+def test_a_table_s_rows_find_their_edges_by_name():
+    towns, rows = ["Ulm", "Aue", "Hof", "Gera"], []
+    for day, (place, pair) in itertools.product(
+        range(12), enumerate(itertools.combinations(towns, 2))
+    ):
+        rows.append(
+            {"day": day, "a": pair[0], "b": pair[1], "x": RNG.random(), "cost": place + 1.0}
+        )
+    frame = pd.DataFrame(rows).sort_values(["day", "a", "b"])
+    settings = {"instance": "day", "item": ["a", "b"], "predict": {"costs": "cost"}}
+    data = pno.Table(frame, problem=pno.TravellingSalesman(towns), features=["x"], **settings)
+    assert data.samples("train").labels_of(torch.arange(1)).tolist() == [[1, 2, 3, 4, 5, 6]]

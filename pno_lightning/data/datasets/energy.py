@@ -113,8 +113,8 @@ class PJMBattery(DailyDemand):
         hours = hours.asfreq("h").fillna({"temp_dca": hours["temp_dca"].ffill()})
         prices, load, temperature = hours.to_numpy().T.reshape(3, -1, HOURS)
         dates = hours.index[HOURS::HOURS]
-        season = 2 * np.pi * dates.dayofyear / 365
-        calendar = dates.dayofweek >= 5, np.cos(season), np.sin(season)
+        season = 2 * np.pi * dates.day_of_year / 365
+        calendar = dates.day_of_week >= 5, np.cos(season), np.sin(season)
         weather = temperature[:-1], temperature[1:], temperature[1:] ** 2
         features = np.column_stack([np.arcsinh(prices[:-1]), load[1:], *weather, *calendar])
         whole = np.isfinite(np.hstack([features, prices[1:]])).all(axis=1)
