@@ -11,18 +11,21 @@ methods:
     model.learning_rate: 0.03
     model.final_learning_rate: 0.001
     trainer.max_epochs: 10
+    trainer.check_val_every_n_epoch: 5
   Linear SPO+:
     model: SPOPlus
     model.predictor.hidden: []
     model.learning_rate: 0.03
     model.final_learning_rate: 0.001
     trainer.max_epochs: 10
+    trainer.check_val_every_n_epoch: 5
   Linear CaVE:
     model: CaVE
     model.predictor.hidden: []
     model.learning_rate: 0.01
     model.inner: 0.05
     trainer.max_epochs: 10
+    trainer.check_val_every_n_epoch: 5
   Preset:
     model: SPOPlus
     model.predictor.hidden: [64]
@@ -31,6 +34,7 @@ methods:
     model.final_learning_rate: 0.0001
     model.pretrain_epochs: 30
     trainer.max_epochs: 40
+    trainer.check_val_every_n_epoch: 5
 adjust:
   - {where: {data: Routing, method: Preset}, use: ../best/routing.yaml}
 seeds: [42, 43, 44]

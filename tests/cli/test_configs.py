@@ -13,6 +13,7 @@ BRIEF = [
     "--trainer.max_epochs=1",
     "--trainer.limit_train_batches=4",
     "--trainer.limit_val_batches=1",
+    "--trainer.check_val_every_n_epoch=1",
 ]
 
 pytestmark = pytest.mark.usefixtures("small_cora")
