@@ -21,7 +21,8 @@ markdown_extensions:
   - pymdownx.superfences
 
 plugins:
-  - search
+  - search:
+      separator: '[\s\-_.,:()]+|(?!\b)(?=[A-Z][a-z])'  # also between the words of a name
   - mkdocstrings:
       handlers:
         python:
@@ -30,6 +31,7 @@ plugins:
             extensions: [docs/site/docstrings.py]
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
+            filters: ['!^_', '^__call__$']
             heading_level: 1
             members_order: source
             merge_init_into_class: true
@@ -48,12 +50,15 @@ nav:
       - problems.md
       - table.md
       - arrays.md
+      - auto.md
       - methods.md
       - constraints.md
+      - backtest.md
       - cli.md
       - studies.md
       - devices.md
       - data.md
+      - field.md
       - oracles.md
       - native.md
       - extending.md
