@@ -72,7 +72,7 @@ def neighbour_targets(
         )
         return optima.unflatten(0, (-1, count)).mean(dim=1, dtype=torch.float64)
 
-    theirs = sum(true[column] for column in nearest.T) / count
+    theirs = torch.nn.functional.embedding_bag(nearest, true, mode="mean")
     return Targets(true.lerp(theirs, share), torch.cat(ranks.share(mean_optima, len(samples))))
 
 

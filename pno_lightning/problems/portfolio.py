@@ -54,7 +54,7 @@ class Portfolio(ParametricProblem):
         if risk_limit is not None:  # 1 ≥ ‖Lx‖ / √limit
             matrix = np.vstack([matrix, np.zeros(count), factor.toarray() / math.sqrt(risk_limit)])
             rhs += [1.0] + [0.0] * factor.shape[0]
-        each, cells = list(range(count)), assets and [[name] for name in assets]
+        each, cells = list(range(count)), [[name] for name in assets] if assets else None
         returns = {"shape": [count], "items": cells, "objective": [each, each, [1.0] * count]}
         super().__init__(
             matrix.tolist(),

@@ -73,7 +73,9 @@ def plot_decision(
             below[0].set_ylabel("True price")
             machines = {bar.get_label(): bar for axes in panels for bar in axes.containers}
             names = sorted(machines)
-            figure.legend(map(machines.get, names), names, loc="outside lower center", ncols=6)
+            figure.legend(
+                [machines[name] for name in names], names, loc="outside lower center", ncols=6
+            )
         for axes, title in zip(panels, titles, strict=True):
             axes.set_title(title)
     return figure
@@ -115,6 +117,6 @@ def _draw_schedule(axes: Axes, problem: EnergyScheduling, decision: np.ndarray) 
     thickness = 0.2 + 0.7 * np.abs(problem.power) / (np.abs(problem.power).max() or 1)
     for number in np.unique(machine):
         on, left = task[machine == number], slot[machine == number]
-        look = {"color": f"C{number}", "label": f"Machine {number}"}
+        look: dict[str, Any] = {"color": f"C{number}", "label": f"Machine {number}"}
         axes.barh(on, problem.durations[on], thickness[on], left, **look)
     axes.set_yticks(task)

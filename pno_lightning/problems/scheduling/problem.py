@@ -1,6 +1,6 @@
 """Running tasks on machines when electricity is cheap (CSPLib problem 59)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -71,9 +71,9 @@ class EnergyScheduling(ParametricProblem):
             raise InputError(f"usage needs {resources} number(s) for each of the {tasks} tasks.")
         if machines * slots * resources * self.durations.sum() > MOST_ENTRIES:
             raise InputError(f"the model would have over {MOST_ENTRIES:,} entries. Use less.")
-        times = np.arange(slots)
-        in_window = (times >= first[:, None]) & (times + self.durations[:, None] <= end[:, None])
-        has_room = (self.usage[:, None] <= self.capacities).all(axis=2)
+        clock = np.arange(slots)
+        in_window = (clock >= first[:, None]) & (clock + self.durations[:, None] <= end[:, None])
+        has_room: Any = (self.usage[:, None] <= self.capacities).all(axis=2)
         possible = has_room[:, :, None] & in_window[:, None] & (self.durations > 0)[:, None, None]
         if not (placeable := possible.any(axis=(1, 2))).all():
             raise InputError(
@@ -120,8 +120,8 @@ class EnergyScheduling(ParametricProblem):
         costs = np.ascontiguousarray(costs[:, order])
         excess = np.sort(costs - costs.min(axis=2, keepdims=True))
         decisions, best = np.zeros_like(gains), np.zeros((2, tasks), np.int64)
-        for decision, *options in zip(decisions, excess, costs.argsort(), strict=True):
-            if cheapest_schedule(shop, *options, best):
+        for decision, dearer, starts in zip(decisions, excess, costs.argsort(), strict=True):
+            if cheapest_schedule(shop, dearer, starts, best):
                 decision[places[*best, order]] = 1.0
             else:
                 decision[:] = np.nan

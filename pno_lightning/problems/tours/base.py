@@ -1,7 +1,9 @@
 """What tours and routes share: edges between all nodes, and rows against stray loops."""
 
 import itertools
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +17,9 @@ from pno_lightning.problems.parameters import item_parameter
 MOST_NODES = 1000
 OVERLOAD = 1e-9  # the share of a capacity by which rounding may exceed it
 BROKEN = 1e-4  # by this much or more; a whole point breaks a row by 1
+
+# Unsigned indices are faster in kernels, but mixed with signed ones they would become floats.
+signed = cast(Callable[[Any], int], np.int64)
 
 
 class RoundTrips(Problem):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pno_lightning.jit import inner_kernel, kernel
-from pno_lightning.problems.tours.base import edge_between, square
+from pno_lightning.problems.tours.base import edge_between, signed, square
 
 MOST_NODES = 200  # the stack holds nodes³ numbers
 MOST_TREES = 600  # for each node; by then, as among many tied tours, a solver is faster
@@ -59,14 +59,14 @@ def _cheapest_tree(costs: np.ndarray, node: np.ndarray, tolls: np.ndarray, tree:
             cost, old = node[np.uint64(latest), child[k]] + toll + tolls[child[k]], key[k]
             parent[k] = latest if cost < old else parent[k]
             key[k] = cost = min(cost, old)
-            best = np.int64(k) if cost < least else best
+            best = signed(k) if cost < least else best
             least = min(least, cost)
         if least == np.inf:
             return np.inf
         child[size], child[best] = child[best], child[size]
         parent[size], parent[best] = parent[best], parent[size]
         key[size], key[best] = key[best], key[size]
-        latest = np.int64(child[size])
+        latest = signed(child[size])
     bound = 0.0
     for k in range(count):
         tree.degree[k] = 0
@@ -126,10 +126,10 @@ def _ban_dear_edges(
     count = len(tolls)
     dearest[1, 1] = -np.inf  # on the tree's path between two nodes
     for k in range(2, count):
-        new, parent = np.int64(tree.child[k]), tree.parent[k]
+        new, parent = signed(tree.child[k]), tree.parent[k]
         dearest[new, new] = -np.inf
         for earlier in range(1, k):
-            old = np.int64(tree.child[earlier]) if earlier > 1 else 1
+            old = signed(tree.child[earlier]) if earlier > 1 else 1
             dearest[new, old] = dearest[old, new] = max(dearest[parent, old], tree.key[k])
     for i in range(count):
         for j in range(i + 1, count):
@@ -164,7 +164,7 @@ def _branching_edge(node: np.ndarray, tree: Tree) -> tuple[int, int]:
     """The dearest free edge of the tree at a node that has too many; (0, 0) if there is none."""
     one, other, dearest = 0, 0, -np.inf
     for k in range(len(node)):
-        i, j = np.int64(tree.child[k]), tree.parent[k]
+        i, j = signed(tree.child[k]), tree.parent[k]
         is_free = abs(node[i, j]) < np.inf
         if is_free and max(tree.degree[i], tree.degree[j]) > 2 and tree.key[k] > dearest:
             one, other, dearest = i, j, tree.key[k]
@@ -254,4 +254,4 @@ def _mark(tree: Tree, decision: np.ndarray) -> None:
     for edge in range(len(decision)):
         decision[edge] = 0.0
     for k in range(len(tree.child)):
-        decision[edge_between(np.int64(tree.child[k]), tree.parent[k], len(tree.child))] = 1.0
+        decision[edge_between(signed(tree.child[k]), tree.parent[k], len(tree.child))] = 1.0

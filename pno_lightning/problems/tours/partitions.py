@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pno_lightning.jit import inner_kernel, kernel, summing_kernel
-from pno_lightning.problems.tours.base import OVERLOAD, edge_between, square
+from pno_lightning.problems.tours.base import OVERLOAD, edge_between, signed, square
 
 MOST_CUSTOMERS = 62  # a group is a set of bits
 MOST_ENTRIES = 2**23
@@ -91,7 +91,7 @@ def _best_entry(
     least, best = np.inf, -1
     for entry in range(groups.start[group], groups.start[group + 1]):
         cost = paths[entry] + costs[node, groups.member[entry] + 1]
-        best = np.int64(entry) if cost < least else best
+        best = signed(entry) if cost < least else best
         least = min(least, cost)
     return least, best
 
@@ -118,13 +118,13 @@ def _route_costs(costs: np.ndarray, groups: Groups, stops: int) -> tuple[np.ndar
 def _trace(
     costs: np.ndarray, paths: np.ndarray, groups: Groups, group: int, decision: np.ndarray
 ) -> None:
-    node = np.int64(0)
+    node = signed(0)
     while group:
         entry = _best_entry(costs, paths, groups, group, node)[1]
-        before = np.int64(groups.member[entry]) + 1
+        before = signed(groups.member[entry]) + 1
         decision[edge_between(node, before, len(costs))] += 1
-        node, group = before, np.int64(groups.without[entry])
-    decision[edge_between(node, np.int64(0), len(costs))] += 1
+        node, group = before, signed(groups.without[entry])
+    decision[edge_between(node, signed(0), len(costs))] += 1
 
 
 def _reduced_costs(
