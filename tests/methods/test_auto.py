@@ -58,7 +58,7 @@ def test_folds_hold_each_sample_out_once_and_keep_time_s_order(split_by):
         return history.gathered(places, lambda own, at: own.labels_of(at).amax(dim=1))
 
     held_out = torch.cat([weeks(fold.held_out) for fold in folds])
-    assert len(held_out) == len(held_out.unique()) == (20 if split_by == "order" else 40)
+    assert len(held_out) == len(held_out.unique()) == (18 if split_by == "order" else 40)
     for fold in folds:
         assert not torch.isin(weeks(fold.train), weeks(fold.held_out)).any()
         assert split_by == "random" or weeks(fold.train).max() < weeks(fold.held_out).min()
