@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pno_lightning.data.given import GivenData
-from pno_lightning.data.table.features import feature_place
+from pno_lightning.data.table.features import Encoding, feature_place
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.loading import Loading
 from pno_lightning.data.table.module import Table
@@ -62,8 +62,8 @@ class _WindowLoading(Loading):
         splits = held_out(splits, history, VAL, share, len(history))
         return np.where(instances.kept, splits[periods], DROPPED)
 
-    def _learn(self, encoding: object, assigned: np.ndarray) -> None:
-        self.learned = {"features": encoding.rules}  # type: ignore[attr-defined]
+    def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:
+        self.learned = {"features": encoding.rules}
 
 
 class WindowData(GivenData):
@@ -73,8 +73,13 @@ class WindowData(GivenData):
         self._loaded = _WindowLoading(table, "fit", {}, window=window)
         task, splits = self._loaded.load()
         batch_size = table.batch_size_for(len(splits["train"]))
-        sizes = {"batch_size": batch_size, "eval_batch_size": table.eval_batch_size}
-        super().__init__(task, splits, seed=table.seed, **sizes)
+        super().__init__(
+            task,
+            splits,
+            batch_size=batch_size,
+            eval_batch_size=table.eval_batch_size,
+            seed=table.seed,
+        )
         self.forecast, self.members = table.forecast, self._loaded.members
 
     def time_order(self, split: str) -> Tensor:

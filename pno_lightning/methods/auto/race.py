@@ -89,7 +89,8 @@ class Race:
 
     def run(self) -> Arrays:
         """The members that decide, forecast and stand in on the validation split, and a report."""
-        regrets, refusals = {}, {}
+        regrets: dict[str, Tensor] = {}
+        refusals: dict[str, str] = {}
         for name, candidate in self.candidates.items():
             try:
                 self.outcomes[name] = self._fit_all([(candidate, fold, 0) for fold in self.folds])

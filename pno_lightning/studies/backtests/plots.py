@@ -18,7 +18,7 @@ STYLE: Any = {
     "grid.alpha": 0.25,
     "legend.frameon": False,
 }
-BEST = {"color": "0.8", "linewidth": 4}
+BEST_AND_OURS: Any = {"color": "0.8", "linewidth": 4}, {"color": "C0", "linewidth": 1.5}
 
 
 def cumulative_gain(result: Any) -> bytes:
@@ -63,9 +63,7 @@ def plan(result: Any, method: str, sample: int) -> bytes:
             panel, edges = figure.add_subplot(len(panels), 1, number), np.arange(pair[0].size + 1)
             lines = [
                 panel.stairs(values.ravel(), edges - 0.5, baseline=None, **style)
-                for values, style in zip(
-                    pair[::-1], (BEST, {"color": "C0", "linewidth": 1.5}), strict=True
-                )
+                for values, style in zip(pair[::-1], BEST_AND_OURS, strict=True)
             ]
             panel.set_ylabel(_short(name))
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
