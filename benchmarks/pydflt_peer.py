@@ -104,7 +104,7 @@ def ours(folder: Path) -> None:
 
     import pno_lightning as pno
 
-    for name in ("cover", "knapsack"):
+    for name in sorted(path.stem for path in folder.glob("*.npz")):
         given = dict(np.load(folder / f"{name}.npz"))
         splits = {split: given[split] for split in ("train", "val", "test")}
         results = json.loads((folder / f"{name}.json").read_text())

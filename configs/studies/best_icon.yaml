@@ -6,7 +6,11 @@ data:
 methods:
   B&L-C: ../method/branch_and_learn_correction.yaml
   Preset: ../method/hedged.yaml
-  Score function: {model: ScoreFunction, model.predictor.hidden: [32], model.learning_rate: 0.01}
+  Score function:
+    model: ScoreFunction
+    model.predictor.hidden: [32]
+    model.learning_rate: 0.01
+    model.learn_noise: false
   Linear regression: ../method/regressor.yaml
 adjust:
   - {where: {data: Knapsack, method: Preset}, use: ../best/icon_knapsack_weights.yaml}

@@ -27,7 +27,7 @@ from pno_lightning.problems.base import defines
 REACH = 1e4  # a step may move the predictions by this many times the labels' size
 SLOPING_REACH = 4  # the same, along the constraints of your own model
 CHECKED_PLACES = 8
-WORST = 1.2  # the most that training may multiply the regret of its start by
+WORST = 1.2  # the most that training may multiply a flow's first regret by
 AT_ONCE = 2**21  # items whose plans are held in memory together
 
 
@@ -43,7 +43,7 @@ class BranchAndLearn(DirectMethod):
     """Fits a linear model by exact line searches on the decisions' loss, with no gradients.
 
     It minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
-    It takes no step that leaves the training regret a fifth above that of its start.
+    On a flow it takes no step that leaves the training regret a fifth above that of its start.
     Where only the objective is predicted, that is regret. Each predicted parameter has its own
     coefficients and intercept, or each of its numbers where the features belong to the whole
     sample. An epoch sweeps them all once, and training stops when a sweep changes none. Choose it
@@ -130,12 +130,14 @@ class BranchAndLearn(DirectMethod):
         self._predicted = self.task.named(self._predict(self._features))
         self.training_loss = self._mean_loss(self._predicted)
         self._idle_steps = 0
-        if self._ignores_corrections and self.trainer.ckpt_path is None:  # else it is stored
+        # A flow's face value is blind to its scale, so its plans could shrink to nothing unseen.
+        is_blind = self._ignores_corrections and isinstance(self.task.problem, MaxFlow)
+        if is_blind and self.trainer.ckpt_path is None:  # a resumed run has the limit stored
             self.fitted["worst"] = np.array(WORST * self._mean_loss(self._predicted, self.regrets))
 
     @property
     def _ignores_corrections(self) -> bool:
-        """Whether the loss can fall while regret rises, as when a flow's plans shrink unseen."""
+        """Whether the loss takes a plan at its face value, feasible or not."""
         has_recourse = self.task.problem.recourse is not None
         return self.task.predicts_constraint and not (self.corrects or has_recourse)
 

@@ -67,7 +67,8 @@ class Slopes:
 
     def pull_back(self, gradients: Gradients) -> np.ndarray:
         """The gradient in the parameters, `[B, n]`."""
-        return sum(self.parts[part] @ own.T for part, own in gradients._asdict().items()).T
+        pulled = [self.parts[part] @ own.T for part, own in gradients._asdict().items()]
+        return np.sum(pulled, axis=0).T
 
 
 @dataclass
