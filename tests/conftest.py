@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import signal
 import threading
 from pathlib import Path
 
@@ -21,6 +22,8 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     map(str, [Path(__file__).parents[1], Path(__file__).parent])
 )
+# A shell starts a background job with Ctrl-C ignored, and some tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

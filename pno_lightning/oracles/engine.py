@@ -80,7 +80,7 @@ class Engine:
 
     def announce(self, backend: str) -> None:
         if self.chooses:
-            _say_once(type(self.problem).__name__, backend)
+            _say_once(getattr(self.problem, "title", type(self.problem).__name__), backend)
 
 
 @functools.cache

@@ -364,6 +364,8 @@ class Oracle:
 class Subproblem(Problem):
     """Stands for the models that are derived from a problem, which bring their own formulation."""
 
+    title = "the second stage"
+
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         raise NotImplementedError
 

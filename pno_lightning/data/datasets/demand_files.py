@@ -37,9 +37,9 @@ def load_pjm() -> tuple[np.ndarray, np.ndarray]:
         days[name].interpolate(axis=1, limit_direction="both").to_numpy() for name in hours
     )
     dates = days.index[1:]
-    season = 2 * np.pi * dates.dayofyear / 365
+    season = 2 * np.pi * dates.day_of_year / 365
     holidays = USFederalHolidayCalendar().holidays(dates[0], dates[-1])
-    calendar = [dates.dayofweek >= 5, dates.isin(holidays), np.cos(season), np.sin(season)]
+    calendar = [dates.day_of_week >= 5, dates.isin(holidays), np.cos(season), np.sin(season)]
     weather = [temperature[:-1], temperature[:-1] ** 2, *(temperature[1:] ** n for n in (1, 2, 3))]
     features = np.column_stack([load[:-1], *weather, *calendar])
     whole = np.isfinite(features).all(axis=1)
