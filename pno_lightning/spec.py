@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 import pno_lightning
-from pno_lightning.errors import CheckpointError
+from pno_lightning.errors import CheckpointError, InputError
 
 Spec = dict[str, Any]
 
@@ -79,6 +79,19 @@ class Adjustable(Configurable):
             return False
         arguments = _arguments(self)
         return name in arguments and describe(getattr(self, name)) == describe(arguments[name])
+
+
+class Immutable(Configurable):
+    """Refuses a setting that is assigned later, since what was made from it would go stale."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        cls: Any = type(self)
+        is_ours = cls.__module__.startswith("pno_lightning.")
+        if is_ours and name in _argument_names(cls) and not _is_being_constructed(self):
+            raise InputError(
+                f"a {cls.__name__}'s {name} can't be assigned. Make a new one with it."
+            )
+        super().__setattr__(name, value)
 
 
 def _is_being_constructed(instance: object) -> bool:
@@ -211,7 +224,7 @@ def _refuse_unsaved(value: dict[str, Any]) -> None:
     if UNSAVED in value:
         raise CheckpointError(
             f"the run was given a {value[UNSAVED]} object, which a checkpoint can't rebuild. "
-            "Pass one again by keyword to load_from_checkpoint."
+            "Pass one again by keyword, as in Method.load_from_checkpoint(path, predictor=network)."
         )
 
 

@@ -1,6 +1,10 @@
 """The arguments of `Arrays`, checked and brought to one form."""
 
+import math
+import os
+import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +17,22 @@ from pno_lightning.problems import Problem
 from pno_lightning.problems.parameters import checked_values, open_names
 
 SPLITS = "train", "val", "test"
+CHECKED_NUMBERS = 2**22  # of a larger array, only evenly spaced rows are watched for changes
+
+
+def checksum(source: Any) -> Any:
+    """Changes when an array or a file is overwritten. A `Dataset` may vary, and isn't watched."""
+    if isinstance(source, Mapping):
+        return list(map(checksum, source.values()))
+    if isinstance(source, str | os.PathLike):
+        status = Path(source).stat() if Path(source).is_file() else None
+        return status and (status.st_size, status.st_mtime_ns)
+    if not isinstance(source, np.ndarray | Tensor) or not source.ndim:
+        return None
+    rows = source[:: 1 + math.prod(source.shape) // CHECKED_NUMBERS]
+    return zlib.crc32(
+        (rows.detach().cpu().double().numpy() if isinstance(rows, Tensor) else rows).tobytes()
+    )
 
 
 def predicted_names(

@@ -12,6 +12,7 @@ from pno_lightning.data import row_identity
 from pno_lightning.data.array_arguments import (
     SPLITS,
     by_row,
+    checksum,
     chosen_rows,
     column_labels,
     in_trained_order,
@@ -87,6 +88,7 @@ class Arrays(ProblemData):
         given = {"features": features, "targets": targets, "decisions": decisions}
         given |= {"known": known, "splits": splits}
         self.remember(**{name: stored(value) for name, value in given.items()})
+        self._given, self._checksums = given, checksum(given)
         self.problem, self.features_of, self.scaling = problem, features_of, scaling
         self.classes = classes
         self.val_share, self.test_share = val_share, test_share
@@ -131,6 +133,8 @@ class Arrays(ProblemData):
 
     def setup(self, stage: str | None = None) -> None:
         self._stage = stage or self._stage
+        if stage and self._checksums != checksum(self._given):
+            raise InputError("the arrays have changed since Arrays read them. Make new Arrays.")
         if stage == "fit" and self._has_new_model and self._earlier is not None:
             self._earlier, self.splits = None, {}
         for_training = self._stage == "fit" or self._is_own or self._earlier is None

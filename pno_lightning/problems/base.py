@@ -19,14 +19,14 @@ from pno_lightning.problems.parameters import (
     item_parameter,
     open_names,
 )
-from pno_lightning.spec import Configurable, vouch_for
+from pno_lightning.spec import Configurable, Immutable, vouch_for
 
 Array = TypeVar("Array", np.ndarray, Tensor)
 
 RESERVED = ("mask", "known")  # the oracle's and the losses' own keywords
 
 
-class Problem(Configurable):
+class Problem(Immutable):
     """An optimisation problem with named parameters.
 
     A parameter is fixed in the constructor, or given to the oracle by name for each sample. Most

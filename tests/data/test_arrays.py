@@ -273,3 +273,13 @@ def test_masked_numbers_are_gaps_and_one_row_serves_all_samples():
     with pytest.raises(pno.InputError, match="NaN"):
         method.decide(np.ma.masked_equal(x, x[0, 2]))
     assert torch.equal(method.decide(x, weights=[2, 3, 1, 4, 2, 3]), method.decide(x))
+
+
+@pytest.mark.parametrize("changed", [0, 1])
+def test_arrays_that_were_overwritten_are_refused(changed):
+    arrays = np.random.default_rng(0).random((2, 30, 3))
+    data = pno.Arrays(*arrays, problem=pno.Knapsack([1, 1, 1], 1))
+    method = pno.fit(pno.Regressor(), data)
+    arrays[changed, 29, 0] = 7
+    with pytest.raises(pno.InputError, match="have changed"):
+        pno.evaluate(method, data)

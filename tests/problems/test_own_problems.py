@@ -217,3 +217,9 @@ def test_pyepo_models_give_their_own_optima(gurobi, name):
     for row, value in zip(values, found, strict=True):
         model.setObj(row)
         assert value == pytest.approx(model.solve()[1], rel=1e-6)
+
+
+def test_a_problems_settings_cant_be_assigned():
+    for problem in (pno.Knapsack([1, 2], 2), pno.VehicleRouting([1, 2, 1], 4)):
+        with pytest.raises(pno.InputError, match="capacity can't be assigned"):
+            problem.capacity = 1
