@@ -64,4 +64,4 @@ def backtest(args: list[str]) -> None:
         workers=torch.get_num_threads() if options.workers is None else options.workers,
         **options.trainer or {},
     )
-    print(*result.notes, "", result, f"\nThe report is {folder / 'backtest.html'}", sep="\n")
+    print(result, f"\nThe report is {folder / 'backtest.html'}", sep="\n")

@@ -151,3 +151,13 @@ def test_bad_settings_are_named(settings, message):
 def test_a_fitted_method_is_refused():
     with pytest.raises(pno.InputError, match="may know the future"):
         pno.backtest({"m": pno.fit(pno.Regressor(), table(prices()))}, table(prices()))
+    trained = pno.fit(pno.SPOPlus(), table(prices()), max_epochs=1).predictor
+    with pytest.raises(pno.InputError, match="may know the future"):
+        pno.backtest({"m": pno.SPOPlus(predictor=trained)}, table(prices()))
+
+
+def test_what_was_left_out_or_filled_in_is_named():
+    rows = prices()
+    rows.loc[[0, 150], "guess"], rows.loc[120, "price"] = np.nan, np.nan
+    result = pno.backtest({"m": pno.Forecast("guess")}, table(rows, incomplete="drop"), folds=1)
+    assert "2024-01-31" in repr(result) and "'guess' is blank in 1 scored" in repr(result)

@@ -1,6 +1,6 @@
 """A table's periods, and its samples as they could have been known at some time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,7 @@ class _WindowLoading(Loading):
     """Learns the features' rules from the window's training rows alone."""
 
     window: Window | None = None
+    departures: list[str] = field(default_factory=list)
 
     def _splits(self, values: Values) -> np.ndarray:
         self._require_a_choice(values)
@@ -64,6 +65,14 @@ class _WindowLoading(Loading):
 
     def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:
         self.learned = {"features": encoding.rules}
+        scored, self.departures = assigned[self.instances.codes] == TEST, list(encoding.notes)
+        forecast = set(map(plain_header, self.table.forecast))
+        for column, blank in encoding.blank.items():
+            if plain_header(column) in forecast and (count := (blank & scored).sum()):
+                self.departures.append(
+                    f"The forecast {column!r} is blank in {count:,} scored row(s), which took "
+                    "its median."
+                )
 
 
 class WindowData(GivenData):
@@ -81,6 +90,10 @@ class WindowData(GivenData):
             seed=table.seed,
         )
         self.forecast, self.members = table.forecast, self._loaded.members
+
+    def notes(self) -> list[str]:
+        """How the scored rows depart from the training rows, and their gaps in the forecast."""
+        return self._loaded.departures
 
     def time_order(self, split: str) -> Tensor:
         return torch.from_numpy(self._loaded.in_time(split))

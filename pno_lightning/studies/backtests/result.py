@@ -87,4 +87,4 @@ class Backtest:
             f"Totals over {len(self.names):,} instances, {self.names[0]} to {self.names[-1]}. "
             f"The gain is over {self.baseline}, with its 95% interval."
         )
-        return f"{title}\n{self.summary.to_string(float_format=amount)}"
+        return "\n".join([*self.notes, title, self.summary.to_string(float_format=amount)])

@@ -22,6 +22,7 @@ from pno_lightning.data.table.folds import Timeline, Window, WindowData
 from pno_lightning.errors import InputError, PnoError, require_not_negative, require_positive
 from pno_lightning.files import replacing, write_result
 from pno_lightning.methods import Forecast, Method
+from pno_lightning.predictors import Predictor
 from pno_lightning.runtime.scores import pass_over
 from pno_lightning.spec import UNSAVED, describe
 from pno_lightning.studies.backtests.result import Backtest
@@ -105,7 +106,7 @@ def backtest(
             list(methods),
             baseline,
             timeline,
-            [f"{r.label}: {note}" for r in runs for note in (runner.result(r) or {})["notes"]],
+            list(dict.fromkeys(note for r in runs for note in (runner.result(r) or {})["notes"])),
         )
         if folder:
             result.write(place)
@@ -120,8 +121,12 @@ def _with_baseline(
     for name, method in methods.items():
         if not isinstance(name, str) or not isinstance(method, Method):
             raise InputError(f"methods must map names to methods, not {name!r} to {method!r}.")
-        if hasattr(method, "task"):
-            raise InputError(f"{name} has been fitted, so it may know the future. Give a new one.")
+        networks = (each for each in method.modules() if isinstance(each, Predictor))
+        if hasattr(method, "task") or any(each.is_built or each.is_trained for each in networks):
+            raise InputError(
+                f"{name} or its predictor has been fitted, so it may know the future. Give a new "
+                "one."
+            )
     if baseline is not None and baseline not in methods:
         raise InputError(f"the baseline {baseline!r} is none of the methods {list(methods)}.")
     forecasts = (name for name, method in methods.items() if isinstance(method, Forecast))
@@ -207,7 +212,9 @@ class FoldRunner(ParallelRunner):
         with replacing(place / SAMPLES) as file:
             members = data.members["test"]
             np.savez_compressed(file, instance=members, fold=np.full(len(members), fold), **arrays)
-        write_result(place / RESULT, json.dumps({"notes": method.notes()}))
+        notes = [f"Fold {fold}. {note}" for note in data.notes()]
+        notes += [f"Fold {fold}, {run.levels['method']}. {note}" for note in method.notes()]
+        write_result(place / RESULT, json.dumps({"notes": notes}))
 
     def columns(self, runs: list[Run]) -> dict[str, np.ndarray]:
         parts = [dict(np.load(io.BytesIO((self.place(r) / SAMPLES).read_bytes()))) for r in runs]
