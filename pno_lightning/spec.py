@@ -33,11 +33,11 @@ class Configurable:
         self.__dict__["_constructed_with"] = _snapshot(args), _snapshot(kwargs)
         return self
 
-    def remember(self, **resolved: Any) -> None:
+    def _remember(self, **resolved: Any) -> None:
         """Store these in place of the arguments as given."""
         self.__dict__["_resolved"] = getattr(self, "_resolved", {}) | resolved
 
-    def describe_as(self, cls: type, arguments: dict[str, Any]) -> None:
+    def _describe_as(self, cls: type, arguments: dict[str, Any]) -> None:
         """Be stored as another class, which needs less to be rebuilt."""
         self.__dict__.update(_described_as=cls, _constructed_with=((), arguments))
 
@@ -67,7 +67,7 @@ class Adjustable(Configurable):
         changed = name in _argument_names(cls) and self._holds_argument(name)
         super().__setattr__(name, value)
         if changed:
-            self.remember(**{name: value})
+            self._remember(**{name: value})
             self.on_setting_changed(name)
 
     def on_setting_changed(self, name: str) -> None:

@@ -87,7 +87,7 @@ class Arrays(ProblemData):
             raise InputError("give targets or decisions, not both: targets give their own optima.")
         given = {"features": features, "targets": targets, "decisions": decisions}
         given |= {"known": known, "splits": splits}
-        self.remember(**{name: stored(value) for name, value in given.items()})
+        self._remember(**{name: stored(value) for name, value in given.items()})
         self._given, self._checksums = given, checksum(given)
         self.problem, self.features_of, self.scaling = problem, features_of, scaling
         self.classes = classes

@@ -23,7 +23,7 @@ class GivenData(ProblemData):
         self, task: Task, splits: dict[str, Samples], ordered: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
-        self.describe_as(GivenData, {"task": None, "splits": None})  # its source tells more
+        self._describe_as(GivenData, {"task": None, "splits": None})  # its source tells more
         self._given, self.ordered = (task, splits), ordered
 
     def load(self) -> tuple[Task, dict[str, Samples]]:

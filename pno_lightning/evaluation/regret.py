@@ -17,8 +17,7 @@ from pno_lightning.evaluation.outcomes import (
 )
 from pno_lightning.losses.inputs import Posed, as_decisions
 from pno_lightning.oracles import Oracle
-from pno_lightning.oracles.inputs import Named, to_numpy
-from pno_lightning.oracles.oracle import merged
+from pno_lightning.oracles.inputs import Named, merged, to_numpy
 from pno_lightning.problems import Plan
 from pno_lightning.problems.base import defines
 from pno_lightning.problems.parameters import to_array

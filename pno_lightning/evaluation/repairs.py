@@ -11,7 +11,6 @@ from scipy import sparse
 from pno_lightning.errors import InfeasibleError, renumbering
 from pno_lightning.oracles import Oracle
 from pno_lightning.oracles.inputs import Constraints
-from pno_lightning.oracles.ranging import matrix_of
 from pno_lightning.problems import Formulation, Plan
 
 ROUNDING = 1e-9  # of a row's terms: what the first solve may have left in it
@@ -123,7 +122,7 @@ def _extended(
     f: Formulation, rows: sparse.sparray, limits: np.ndarray, equal: np.ndarray | bool
 ) -> Formulation:
     """One sample's feasible set with more rows in front, and their further variables, all ≥ 0."""
-    more, old = rows.shape[1] - f.variables, matrix_of(f)
+    more, old = rows.shape[1] - f.variables, f.matrix()
     return Formulation.from_matrix(
         sparse.vstack([rows, sparse.hstack([old, sparse.csr_array((old.shape[0], more))])], "csr"),
         np.r_[limits, f.rhs[0]],

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from pno_lightning.errors import InputError, SampleError
 from pno_lightning.oracles import Oracle
-from pno_lightning.oracles.inputs import as_batch, as_mask
-from pno_lightning.oracles.oracle import merged
+from pno_lightning.oracles.inputs import as_batch, as_mask, merged
 from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems.parameters import checked_values
 

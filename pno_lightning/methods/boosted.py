@@ -74,7 +74,7 @@ class Boosted(DirectMethod):
             boosting.refuse_unknown(options)
         if getattr(losses, getattr(loss, "__name__", ""), None) is loss:
             loss = loss.__name__
-            self.remember(loss=loss)
+            self._remember(loss=loss)
         require_choice("loss", loss, get_args(LossName))
         self.loss, self.loss_options, self.options = loss, loss_options, options
         self.rounds, self.learning_rate, self.patience = rounds, learning_rate, patience

@@ -111,16 +111,16 @@ class GradientMethod(Method):
         self.pretrain_epochs, self.final_learning_rate = pretrain_epochs, final_learning_rate
         self.predictor = own_predictor(MLP() if predictor is None else predictor)
         if predictor is None:  # stored like any other default
-            self.remember(predictor=self.predictor)
+            self._remember(predictor=self.predictor)
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self._optimizer = None if optimizer is None else Recipe.of(optimizer, Optimizer)
         if self._optimizer is not None:
             self._optimizer, own = optimizers.with_one_source(self._optimizer, self._rates())
             self.learning_rate, self.weight_decay = own["lr"], own["weight_decay"]
-            self.remember(learning_rate=self.learning_rate, weight_decay=self.weight_decay)
+            self._remember(learning_rate=self.learning_rate, weight_decay=self.weight_decay)
         self._scheduler = None if scheduler is None else Recipe.of(scheduler, LRScheduler)
         self.scheduler_interval = scheduler_interval
-        self.remember(optimizer=self._optimizer, scheduler=self._scheduler)
+        self._remember(optimizer=self._optimizer, scheduler=self._scheduler)
         self._losses: list[Tensor] = []
 
     def loss(self, predicted: Tensor, batch: Batch) -> Tensor:

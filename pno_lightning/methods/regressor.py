@@ -55,7 +55,7 @@ class Regressor(DirectMethod):
             if not isinstance(estimator, Recipe) or options or kind not in (None, "linear"):
                 raise InputError("give a scikit-learn estimator alone, without kind or options.")
             kind = None
-        self.remember(kind=kind, estimator=estimator)
+        self._remember(kind=kind, estimator=estimator)
         self.kind, self.options, self.estimator = kind, options, estimator
         self._regression = self._new_regression()
 

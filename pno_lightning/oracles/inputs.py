@@ -244,3 +244,12 @@ def _batch_size(arrays: Parameters, samples: int | None) -> int:
                 f"batch first: expected {samples} rows, or 1 for all samples."
             )
     return samples
+
+
+def merged(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Parameters by keyword, together with those in a mapping under `known`."""
+    if "known" in keywords:
+        keywords = {**(keywords.pop("known") or {}), **keywords}
+    if "mask" in keywords and keywords["mask"] is None:
+        del keywords["mask"]
+    return keywords

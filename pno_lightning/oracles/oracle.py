@@ -1,6 +1,5 @@
 """The oracle: a batch of parameters in, a batch of optimal decisions out."""
 
-import contextlib
 import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -16,7 +15,6 @@ from pno_lightning.errors import (
     NotApplicableError,
     SolverError,
     UnboundedError,
-    renumbering,
     require_choice,
     require_positive,
 )
@@ -29,15 +27,16 @@ from pno_lightning.oracles.inputs import (
     as_flat_batch,
     as_mask,
     like,
+    merged,
     to_numpy,
 )
-from pno_lightning.oracles.ranging import decide_in_range, movable_parts
+from pno_lightning.oracles.ranging import decide_each_in_range
 from pno_lightning.oracles.smoothing import regularized
 from pno_lightning.oracles.threads import Spreader
 from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems import abilities
 from pno_lightning.problems.base import Problem, defines, positional_name
-from pno_lightning.problems.formulation import Formulation, take
+from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.parameters import Parameters, to_array
 
 
@@ -343,22 +342,13 @@ class Oracle:
         predicted: tuple[str, ...],
         relax: bool = False,
     ) -> np.ndarray:
-        """The slow way, a sample at a time, where some prediction is out of range."""
-        decisions = np.empty_like(gains)
-        for sample in range(len(gains)):
-            own = slice(sample, sample + 1)
-            alone = constraints.select(own)
-            with renumbering([sample]):
-                if not relax:  # the usual way where it works, so that the batch changes no decision
-                    with contextlib.suppress(InfeasibleError, UnboundedError):
-                        decisions[own] = self._checked(self._engine, gains[own], alone, predicted)
-                        continue
-                movable = movable_parts(
-                    alone, {n: take(v, own) for n, v in priced.items()}, predicted
-                )
-                model = alone.formulation.relaxed if relax else alone.formulation
-                decisions[own] = decide_in_range(gains[own], model, movable, self.solve_formulation)
-        return decisions
+        def usual(gains: np.ndarray, sample: Constraints) -> np.ndarray:
+            if relax:
+                return self.solve_formulation(gains, sample.formulation.relaxed)
+            return self._checked(self._engine, gains, sample, predicted)
+
+        batch = gains, constraints, priced, predicted
+        return decide_each_in_range(*batch, usual, self.solve_formulation, relax)
 
 
 class Subproblem(Problem):
@@ -368,12 +358,3 @@ class Subproblem(Problem):
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         raise NotImplementedError
-
-
-def merged(keywords: dict[str, Any]) -> dict[str, Any]:
-    """Parameters by keyword, together with those in a mapping under `known`."""
-    if "known" in keywords:
-        keywords = {**(keywords.pop("known") or {}), **keywords}
-    if "mask" in keywords and keywords["mask"] is None:
-        del keywords["mask"]
-    return keywords

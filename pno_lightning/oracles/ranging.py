@@ -4,15 +4,16 @@ Both rules make the least change that lets the model be solved, and use nothing 
 so they hold in training, in scoring and in use alike.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pno_lightning.errors import InfeasibleError, SolverError, UnboundedError
+from pno_lightning.errors import InfeasibleError, SolverError, UnboundedError, renumbering
 from pno_lightning.oracles.inputs import Constraints
-from pno_lightning.problems.formulation import Formulation
+from pno_lightning.problems.formulation import Formulation, take
 from pno_lightning.problems.parameters import Parameters
 
 CONE_ROOM = 1.001
@@ -27,6 +28,30 @@ class Movable(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     gains: np.ndarray
+
+
+def decide_each_in_range(
+    gains: np.ndarray,
+    constraints: Constraints,
+    priced: Parameters,
+    predicted: tuple[str, ...],
+    usual: Callable[[np.ndarray, Constraints], np.ndarray],
+    solve: Solve,
+    relax: bool,
+) -> np.ndarray:
+    """A sample at a time: the `usual` way where it works, so that the batch changes no decision."""
+    decisions = np.empty_like(gains)
+    for sample in range(len(gains)):
+        own = slice(sample, sample + 1)
+        alone = constraints.select(own)
+        with renumbering([sample]):
+            with contextlib.suppress(InfeasibleError, UnboundedError):
+                decisions[own] = usual(gains[own], alone)
+                continue
+            movable = movable_parts(alone, {n: take(v, own) for n, v in priced.items()}, predicted)
+            model = alone.formulation.relaxed if relax else alone.formulation
+            decisions[own] = decide_in_range(gains[own], model, movable, solve)
+    return decisions
 
 
 def movable_parts(sample: Constraints, priced: Parameters, predicted: tuple[str, ...]) -> Movable:
@@ -71,15 +96,9 @@ def decide_in_range(
     return solve(0 * gains, f)
 
 
-def matrix_of(f: Formulation) -> sparse.csr_array:
-    return sparse.csr_array(
-        (f.coefficients[0], f.columns, f.row_start), (len(f.equal), f.variables)
-    )
-
-
 def _loosened(f: Formulation, movable: Movable, solve: Solve) -> tuple[Formulation, np.ndarray]:
     """With the predicted limits given up by the least total, and a decision that then fits."""
-    count, matrix, unit = f.variables, matrix_of(f), sparse.eye_array(f.variables, format="csr")
+    count, matrix, unit = f.variables, f.matrix(), sparse.eye_array(f.variables, format="csr")
     low, high = (np.flatnonzero(side) for side in (movable.lower, movable.upper))
     loose, linear = movable.rows.copy(), len(f.equal) - sum(f.cones)
     for start, size in zip(linear + np.cumsum([0, *f.cones]), f.cones, strict=False):
@@ -122,7 +141,7 @@ def _bounded_gains(
     Those are the gains that some prices of the rows can match: the dual must be feasible.
     """
     yield gains
-    matrix = matrix_of(f)[np.isfinite(f.rhs[0])]
+    matrix = f.matrix()[np.isfinite(f.rhs[0])]
     either_sign = f.equal | (np.arange(len(f.equal)) >= len(f.equal) - sum(f.cones))
     either_sign = either_sign[np.isfinite(f.rhs[0])]
     if f.quadratic is not None:

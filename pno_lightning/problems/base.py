@@ -91,7 +91,8 @@ class Problem(Immutable):
         """Each variable's part of `[B, n]` decisions, as `[B, *its shape]`."""
         if not self.variables:
             return {"decision": decisions}
-        places = {name: variable.places for name, variable in self.variables.items()}
+        variables: dict[str, Variable] = self.variables
+        places = {name: variable.places for name, variable in variables.items()}
         batch: Any = decisions
         return {
             name: batch[..., own.ravel().tolist()].reshape((*batch.shape[:-1], *own.shape))

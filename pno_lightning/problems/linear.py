@@ -128,7 +128,7 @@ class ModelFile(LinearProblem):
     ) -> None:
         arguments = file_arguments(Path(path), predict, recourse, add)
         arguments |= {"correction": correction, "move_price": move_price, "penalty": penalty}
-        self.describe_as(LinearProblem, arguments)
+        self._describe_as(LinearProblem, arguments)
         super().__init__(**arguments)
 
 

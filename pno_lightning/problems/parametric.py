@@ -94,7 +94,7 @@ class ParametricProblem(Problem):
     ) -> None:
         require_choice("sense", sense, ["max", "min"])
         self.sense, self._matrix = sense, as_sparse("matrix", matrix)
-        self.remember(matrix=entries_of(self._matrix))
+        self._remember(matrix=entries_of(self._matrix))
         rows, count = self._matrix.shape
         for relation in (listed := [relations] if isinstance(relations, str) else relations):
             require_choice("relation", relation, RELATIONS)
@@ -156,7 +156,7 @@ class ParametricProblem(Problem):
         given = as_sparse("quadratic", quadratic)
         if given.shape != (len(self._integer),) * 2:
             raise InputError(f"quadratic has shape {list(given.shape)}, not variables × variables.")
-        self.remember(quadratic=entries_of(given))
+        self._remember(quadratic=entries_of(given))
         signed = sparse.csr_array((given + given.T) * (-0.5 if self.sense == "max" else 0.5))
         signed.eliminate_zeros()
         convex_factor(signed, "the objective's quadratic term")

@@ -46,7 +46,7 @@ class VertexCover(Problem):
         penalty: Penalty | None = None,
     ) -> None:
         self.graph = Graph(edges)
-        self.remember(edges=self.graph.given)
+        self._remember(edges=self.graph.given)
         self.edges = self.graph.edges
         if vertices is not None and vertices <= self.edges.max():
             raise InputError(f"vertices is {vertices}, but an edge has vertex {self.edges.max()}.")

@@ -107,7 +107,7 @@ class NetworkData(ICONData):
     def __init__(self, network: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.network = str(Path(network).absolute()) if is_file(str(network)) else network
-        self.remember(network=self.network)  # so that a checkpoint finds the file from anywhere
+        self._remember(network=self.network)  # so that a checkpoint finds the file from anywhere
 
     def layout(self) -> dict[str, Any]:
         return {"problem": type(self).__name__, "network": Path(self.network).name.casefold()}

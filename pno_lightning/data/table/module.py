@@ -133,7 +133,7 @@ class Table(ProblemData):
         if (lags or rolling) and not time:
             raise InputError("lags count in periods: name the column of dates as `time`.")
         self.time, self.period, self.history = time, period, history
-        self.remember(path=_as_path(path), history=_as_path(history))
+        self._remember(path=_as_path(path), history=_as_path(history))
         if not isinstance(predict, dict) or not predict or not all(predict.values()):
             raise InputError("predict must map a parameter to its column, like {values: profit}.")
         self.parameters = Parameters(problem, _columns(predict), _columns(known))
@@ -162,7 +162,7 @@ class Table(ProblemData):
             return
         twin = self.with_arguments(**{"path": self.source, "history": self.history, name: value})
         if name in ("batch_size", "eval_batch_size"):  # no reason to read the file again
-            self.remember(**{name: value})
+            self._remember(**{name: value})
             vars(self).update({name: getattr(twin, name), "_sizes_batches": twin._sizes_batches})
             return
         kept = {"trainer": self.trainer, "learned": self._restored, "_trained": self._restored}

@@ -78,7 +78,7 @@ class CvxpyModel(ParametricProblem):
     ) -> None:
         arguments = _arguments(build(), recourse, items or {})
         arguments |= {"correction": correction, "move_price": move_price, "penalty": penalty}
-        self.describe_as(ParametricProblem, arguments)
+        self._describe_as(ParametricProblem, arguments)
         super().__init__(**arguments)
 
 

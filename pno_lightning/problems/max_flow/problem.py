@@ -52,7 +52,7 @@ class MaxFlow(NetworkProblem):
             self.awaits = "edges"
             return
         self.graph = Graph(edges)
-        self.remember(edges=self.graph.given)
+        self._remember(edges=self.graph.given)
         self.edges, self.vertices = self.graph.edges, self.graph.vertices
         tails, heads = self.edges.T
         count = len(self.edges)

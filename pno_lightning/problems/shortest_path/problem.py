@@ -56,7 +56,7 @@ class ShortestPath(NetworkProblem):
             self.awaits = "edges"
             return
         self.graph = graph = Graph(edges)
-        self.remember(edges=graph.given)
+        self._remember(edges=graph.given)
         self.edges, count = graph.edges, len(graph.edges)
         if source is not None and sink is not None:
             graph.ends(source, sink)
