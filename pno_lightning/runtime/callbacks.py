@@ -7,6 +7,7 @@ from typing import Any
 from weakref import proxy
 
 import torch
+from fsspec import AbstractFileSystem
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -152,4 +153,9 @@ def arrange_callbacks(trainer: Trainer) -> list[Callback]:
 
 def _is_default(callback: Callback) -> bool:
     """Whether this is the checkpoint callback that a Trainer adds when it is given none."""
-    return type(callback) is ModelCheckpoint and vars(callback) == vars(ModelCheckpoint())
+    # Its file system is left out: after a fork, fsspec may give one that equals no other.
+    own, default = (
+        {name: v for name, v in vars(each).items() if not isinstance(v, AbstractFileSystem)}
+        for each in (callback, ModelCheckpoint())
+    )
+    return type(callback) is ModelCheckpoint and own == default

@@ -7,6 +7,8 @@ import pno_lightning as pno
 
 
 def paths(edges, source, sink):
+    if source == sink:
+        return np.zeros((1, len(edges)))
     graph = networkx.MultiDiGraph([(*edge, number) for number, edge in enumerate(edges)])
     found = networkx.all_simple_edge_paths(graph, source, sink)
     return np.array([np.isin(range(len(edges)), [key for *_, key in path]) for path in found]) * 1
