@@ -30,6 +30,10 @@ def outer_kernel(function: Function) -> Function:
     return kernel(function, _nrt=False, no_cfunc_wrapper=True)
 
 
+def summing_outer_kernel(function: Function) -> Function:
+    return kernel(function, fastmath={"reassoc", "nsz"}, _nrt=False, no_cfunc_wrapper=True)
+
+
 def inner_kernel(function: Function, fastmath: Iterable[str] = ()) -> Function:
     """A part of an `outer_kernel`. It compiles faster because Python can't call it."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}

@@ -8,7 +8,7 @@ counts as dust only if a tight row shows it to be the rounding error of larger n
 
 import numpy as np
 
-from pno_lightning.jit import kernel
+from pno_lightning.jit import kernel, outer_kernel
 
 CONTINUOUS = 1e-7  # of a continuous variable's term, which may have been in single precision
 ROUNDING = 1e-12  # of an integer variable's term; whole terms add up exactly
@@ -30,9 +30,34 @@ def one_system(systems: System, sample: int) -> System:
 def admit_each(
     systems: System, integer: np.ndarray, cones: np.ndarray, points: np.ndarray, out: np.ndarray
 ) -> None:
+    out[:] = False
+    if not len(cones) and integer.all():
+        _admit_exact(systems, points, out)
     for sample in range(len(out)):
-        system, x = one_system(systems, sample), points[sample % len(points)]
-        out[sample] = _holds(system, integer, cones, x)
+        if not out[sample]:
+            system, x = one_system(systems, sample), points[sample % len(points)]
+            out[sample] = _holds(system, integer, cones, x)
+
+
+@outer_kernel
+def _admit_exact(systems: System, points: np.ndarray, out: np.ndarray) -> None:
+    """Whole points that need no tolerance, as nearly all do. These loops have no branches."""
+    start, columns, a, rhs, equal, lower, upper = systems
+    for sample in range(len(out)):
+        x, low, high = sample % len(points), sample % len(lower), sample % len(upper)
+        entries, limits, holds = sample % len(a), sample % len(rhs), True
+        for j in range(points.shape[1]):
+            value = points[x, j]
+            holds &= (lower[low, j] <= value) & (value <= upper[high, j])
+            holds &= value - np.rint(value) == 0
+        entry = np.uint64(0)
+        for row in range(len(equal)):
+            total, end = 0.0, np.uint64(start[row + 1])
+            while entry < end:
+                total += a[entries, entry] * points[x, columns[entry]]
+                entry += np.uint64(1)
+            holds &= (total == rhs[limits, row]) | ((total < rhs[limits, row]) & (not equal[row]))
+        out[sample] = holds
 
 
 @kernel
@@ -49,7 +74,7 @@ def admit_dusty(
                 out[sample] |= _holds(each, integer, cones, without_dust(each, integer, x))
 
 
-@kernel
+@outer_kernel
 def _holds(system: System, integer: np.ndarray, cones: np.ndarray, x: np.ndarray) -> bool:
     start, columns, a, rhs, equal, lower, upper = system
     for j in range(len(x)):
@@ -75,7 +100,7 @@ def _holds(system: System, integer: np.ndarray, cones: np.ndarray, x: np.ndarray
     return True
 
 
-@kernel
+@outer_kernel
 def _room(
     start: np.ndarray,
     columns: np.ndarray,

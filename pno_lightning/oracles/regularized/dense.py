@@ -5,7 +5,7 @@ Rows further apart than the band share no variable. Their entries are never writ
 
 import numpy as np
 
-from pno_lightning.jit import kernel
+from pno_lightning.jit import kernel, outer_kernel
 
 ByColumn = tuple[np.ndarray, np.ndarray, np.ndarray, int]  # see `Formulation.by_column`
 
@@ -40,7 +40,7 @@ def fill(
                 gram[slots[owners[first]], slots[owners[second]]] += product
 
 
-@kernel
+@outer_kernel
 def _nonzeros(vector: np.ndarray, start: int, stop: int, indices: np.ndarray) -> int:
     count = np.uint64(0)
     for j in range(np.uint64(start), np.uint64(stop)):
@@ -73,7 +73,7 @@ def factor(gram: np.ndarray, band: int, dependence: float) -> float:
     return work
 
 
-@kernel
+@outer_kernel
 def substitute(factors: np.ndarray, band: int, vector: np.ndarray) -> None:
     size = len(factors) - 1
     for k in range(size):

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spilu
 
-from pno_lightning.jit import kernel
+from pno_lightning.jit import kernel, outer_kernel
 from pno_lightning.oracles.regularized import dense
 from pno_lightning.problems.formulation import Formulation, Structure
 from pno_lightning.problems.gate import System
@@ -107,7 +107,7 @@ def factorize(
     return dense.factor(square, by_column[3], dependence)
 
 
-@kernel
+@outer_kernel
 def substitute(gram: Gram, count: int, vector: np.ndarray) -> None:
     """Solve in place with the last factorisation, which had `count` rows."""
     by_column, plan, values, below, marks, numbers = gram
@@ -141,7 +141,7 @@ def _subtract_column(
             y[below[first + i]] -= values[first + i] * factor
 
 
-@kernel
+@outer_kernel
 def _factorize_sparse(
     system: System,
     gram: Gram,

@@ -9,7 +9,7 @@ differences of large ones.
 
 import numpy as np
 
-from pno_lightning.jit import kernel, summing_kernel
+from pno_lightning.jit import kernel, outer_kernel, summing_outer_kernel
 from pno_lightning.oracles.regularized.gram import Gram, factorize, substitute
 from pno_lightning.problems.gate import System, one_system
 
@@ -131,7 +131,7 @@ def _solve_stage(
     return False
 
 
-@kernel
+@outer_kernel
 def _follow(
     system: System,
     working: np.ndarray,
@@ -181,7 +181,7 @@ def _follow(
         _measure_rows(system, x, excess, extent)
 
 
-@kernel
+@outer_kernel
 def _line_search(
     target: np.ndarray,
     x: np.ndarray,
@@ -214,7 +214,7 @@ def _line_search(
     return low if high < np.inf else np.inf
 
 
-@summing_kernel
+@summing_outer_kernel
 def _slope_change(
     target: np.ndarray,
     x: np.ndarray,
@@ -232,7 +232,7 @@ def _slope_change(
     return change, curvature
 
 
-@summing_kernel
+@summing_outer_kernel
 def _measure_rows(system: System, x: np.ndarray, excess: np.ndarray, extent: np.ndarray) -> None:
     """Each row's a·x − rhs, and the size of its terms."""
     start, columns, a, rhs, _, _, _ = system
