@@ -18,7 +18,7 @@ methods:
   PointwiseRanking: {model: PointwiseRanking}
   PairwiseRanking: {model: PairwiseRanking}
   ListwiseRanking: {model: ListwiseRanking}
-  ScoreFunction: {model: ScoreFunction}
+  ScoreFunction: {model: ScoreFunction, model.learn_noise: false}
 seeds: 5
 metrics: [test/relative_regret, seconds]
 plots: []
