@@ -91,13 +91,7 @@ class Problem(Immutable):
         """Each variable's part of `[B, n]` decisions, as `[B, *its shape]`."""
         if not self.variables:
             return {"decision": decisions}
-        variables: dict[str, Variable] = self.variables
-        places = {name: variable.places for name, variable in variables.items()}
-        batch: Any = decisions
-        return {
-            name: batch[..., own.ravel().tolist()].reshape((*batch.shape[:-1], *own.shape))
-            for name, own in places.items()
-        }
+        return _parts(self.variables, decisions)
 
     def item_decisions(self, decisions: Array) -> Array:
         """The variables that the objective's values belong to, one for each value."""
@@ -126,6 +120,15 @@ class Problem(Immutable):
     def penalize(self, plan: "Plan", corrected: np.ndarray) -> np.ndarray:
         """What each of those corrections costs, `[B]`."""
         return np.zeros(len(corrected))
+
+
+def _parts(variables: dict[str, Variable], decisions: Any) -> dict[str, Any]:
+    return {
+        name: decisions[..., own.places.ravel().tolist()].reshape(
+            (*decisions.shape[:-1], *own.places.shape)
+        )
+        for name, own in variables.items()
+    }
 
 
 @dataclass(frozen=True)
