@@ -70,6 +70,35 @@ def tables():
             print(f"{rows:,} rows:", child(__file__, "train_on_table", path).strip())
 
 
+def wide():
+    """Loading as the columns grow, and `Regressor`'s memory on many categories."""
+    import numpy as np
+    import pandas as pd
+
+    import pno_lightning as pno
+
+    rng = np.random.default_rng(0)
+
+    def table_of(features, folder):
+        rows, path = len(features), Path(folder, "table.csv")
+        frame = pd.DataFrame(features).add_prefix("x")
+        frame.assign(day=np.arange(rows) // 10, profit=rng.random(rows)).to_csv(path, index=False)
+        settings = {"instance": "day", "predict": {"values": "profit"}}
+        return pno.Table(path, problem=pno.Knapsack(capacity=3), **settings)
+
+    with tempfile.TemporaryDirectory() as folder:
+        for columns in (10, 500, 1000, 2000):  # the first does the imports
+            table = table_of(rng.random((200, columns)).round(3), folder)
+            start = time.perf_counter()
+            table.setup()
+            print(f"200 rows of {columns:,} columns: {time.perf_counter() - start:.2f} s")
+        words = np.array(
+            [f"kind {chr(97 + n // 10)}{chr(97 + n % 10)}" for n in range(100)], object
+        )
+        pno.fit(pno.Regressor(), table_of(rng.choice(words, (200_000, 10)), folder))
+    print(f"Regressor on 200,000 rows with ten text columns: peak {peak_megabytes():.0f} MB")
+
+
 def train_on_ranks(processes):
     import torch
     from training import epoch_seconds
@@ -197,11 +226,13 @@ def one_day():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "part", nargs="?", help="tables, ranks, memory, start_up or one_day; by default all"
+        "part", nargs="?", help="tables, wide, ranks, memory, start_up or one_day; by default all"
     )
     parser.add_argument("args", nargs="*", help=argparse.SUPPRESS)
     options = parser.parse_args()
     for part in (
-        [options.part] if options.part else ["tables", "ranks", "memory", "start_up", "one_day"]
+        [options.part]
+        if options.part
+        else ["tables", "wide", "ranks", "memory", "start_up", "one_day"]
     ):
         globals()[part](*options.args)

@@ -30,9 +30,9 @@ def checksum(source: Any) -> Any:
     if not isinstance(source, np.ndarray | Tensor) or not source.ndim:
         return None
     rows = source[:: 1 + math.prod(source.shape) // CHECKED_NUMBERS]
-    return zlib.crc32(
-        (rows.detach().cpu().double().numpy() if isinstance(rows, Tensor) else rows).tobytes()
-    )
+    if isinstance(rows, Tensor):
+        rows = rows.detach().cpu().contiguous().flatten().view(torch.uint8).numpy()
+    return None if rows.dtype.kind not in "biuf" else zlib.crc32(np.ascontiguousarray(rows).data)
 
 
 def predicted_names(

@@ -14,7 +14,7 @@ from lightning.pytorch.callbacks import ProgressBar
 NOISE = (
     ".*does not have many workers|.*smaller than the logging interval|.*LeafSpec"
     "|.*Experiment logs directory|.*Checkpoint directory|.*Total length of `list` across ranks"
-    r'|Be aware .*: \["BestCheckpoint[^"]*", "LastCheckpoint[^"]*"\]'
+    r'|Be aware .*: \[("(Best|Last)Checkpoint[^"]*"(, )?)+\]'  # in a set's order
     "|(?s:.*(JsonargparseDeprecation|will be removed in v5))"
 )
 CHATTY = "lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.seed"

@@ -114,7 +114,7 @@ def _from_csv(path: Path, wanted: list[str], encoding: str) -> Sheet:
     other_encoding = codecs.lookup(encoding).name != "utf-8"
     sheet = Sheet(str(path), cells, rows, separator, for_spreadsheets=marked or other_encoding)
     swallowed = pc.match_substring_regex(
-        cells.columns[-1], rf"\n(.*[{separator}]){{{len(keys) - 1}}}"
+        cells.columns[-1], rf"\n(.*[{separator}]){{{min(len(keys) - 1, 100)}}}"
     )
     if (row := pc.index(swallowed, True).as_py()) >= 0 and len(keys) > 2:
         raise sheet.fault(row, headers[-1], "a quote is left open, and takes in the next rows.")

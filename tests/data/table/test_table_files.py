@@ -143,3 +143,13 @@ def test_work_grows_in_step_with_the_columns():
 
     small = calls(50)
     assert calls(200) < 4 * small
+
+
+def test_a_file_of_over_a_thousand_columns_is_read():
+    frame = orders(6)
+    spare = pd.DataFrame(0, frame.index, [f"spare {number}" for number in range(1100)])
+    frame.join(spare).to_csv("wide.csv", index=False)
+    wide, plain = (
+        table(rows, features=["forecast"]).samples("train") for rows in ("wide.csv", frame)
+    )
+    assert wide.labels.tolist() == plain.labels.tolist()
