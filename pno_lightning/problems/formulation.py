@@ -94,7 +94,7 @@ class Formulation:
 
     def __post_init__(self) -> None:
         self.__dict__.update(
-            {name: _limits(getattr(self, name)) for name in ("rhs", "lower", "upper")},
+            {name: as_limits(getattr(self, name)) for name in ("rhs", "lower", "upper")},
             row_start=np.ascontiguousarray(self.row_start, np.int64),
             columns=np.ascontiguousarray(self.columns, np.uint32),
             coefficients=np.ascontiguousarray(self.coefficients, float),
@@ -327,7 +327,8 @@ _FIELDS = {field.name for field in fields(Formulation)}
 _STRUCTURAL, _OF_THE_STRUCTURE = set(Structure._fields), {"rows", "by_column", "structure"}
 
 
-def _limits(given: ArrayLike) -> np.ndarray:
+def as_limits(given: ArrayLike) -> np.ndarray:
+    """Bounds or right-hand sides, with those of 1e20 and beyond as infinite."""
     array = np.ascontiguousarray(given, dtype=float)
     huge = np.abs(array) >= NO_LIMIT
     return np.where(huge, np.copysign(np.inf, array), array) if huge.any() else array

@@ -15,7 +15,7 @@ from pno_lightning.errors import (
 )
 from pno_lightning.problems.arguments import as_sparse, convex_factor, each, entries_of, places_in
 from pno_lightning.problems.base import Correction, Penalty, Plan, Problem, adopt_repair
-from pno_lightning.problems.formulation import NO_LIMIT, Formulation
+from pno_lightning.problems.formulation import NO_LIMIT, Formulation, as_limits
 from pno_lightning.problems.names import item_names
 from pno_lightning.problems.objective import AffineMap, Objective
 from pno_lightning.problems.parameters import (
@@ -291,7 +291,7 @@ class ParametricProblem(Problem):
 def _shared_if_equal(values: np.ndarray) -> np.ndarray:
     """One row where all samples agree, which back ends solve faster, and 1e20 as no limit."""
     values = values[:1] if (values == values[:1]).all() and len(values) else values
-    return np.where(np.abs(values) >= NO_LIMIT, np.copysign(np.inf, values), values)
+    return as_limits(values)
 
 
 def _times(factors: np.ndarray, own: AffineMap) -> AffineMap:

@@ -15,7 +15,7 @@ from pno_lightning.errors import (
     require_not_negative,
 )
 from pno_lightning.problems.base import Correction, Penalty, Plan, Problem, adopt_repair
-from pno_lightning.problems.formulation import NO_LIMIT, Formulation, take
+from pno_lightning.problems.formulation import Formulation, as_limits, take
 from pno_lightning.problems.knapsack import kernels, top_k
 from pno_lightning.problems.knapsack.search import branch_and_bound
 from pno_lightning.problems.parameters import (
@@ -127,7 +127,7 @@ class Knapsack(Problem):
         exact = counts_items & (picks == np.floor(picks))
         return _pattern(*weights.shape[1:]).with_arrays(
             coefficients=weights.reshape(len(weights), weights.shape[1] * size),
-            rhs=np.where(capacity < NO_LIMIT, capacity, np.inf),
+            rhs=as_limits(capacity),
             integer_vertices=exact,
         )
 

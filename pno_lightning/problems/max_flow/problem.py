@@ -6,7 +6,7 @@ import numpy as np
 
 from pno_lightning.errors import InputError, UnboundedError, require_choice, require_not_negative
 from pno_lightning.problems.base import Correction, Penalty, Plan, adopt_repair
-from pno_lightning.problems.formulation import NO_LIMIT, Formulation
+from pno_lightning.problems.formulation import NO_LIMIT, Formulation, as_limits
 from pno_lightning.problems.graphs import Edges, Graph, NetworkProblem, per_edge
 from pno_lightning.problems.max_flow import kernels
 from pno_lightning.problems.objective import AffineMap, Objective
@@ -82,7 +82,7 @@ class MaxFlow(NetworkProblem):
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         room = parameters["capacities"].clip(min=0)
-        return self._balance.with_arrays(upper=np.where(room < NO_LIMIT, room, np.inf))
+        return self._balance.with_arrays(upper=as_limits(room))
 
     def solve(self, gains: np.ndarray, mask: np.ndarray, parameters: Parameters) -> np.ndarray:
         capacities = parameters["capacities"] * mask + np.zeros_like(gains)
