@@ -35,6 +35,7 @@ plugins:
             heading_level: 1
             members_order: source
             merge_init_into_class: true
+            line_length: 96
             separate_signature: true
             show_root_heading: true
             show_root_full_path: false

@@ -9,16 +9,26 @@ from mkdocs.structure.files import File
 import pno_lightning as pno
 
 ROOT = Path(__file__).parents[2]
+# A public name goes under the title that lists it, or else under the first that lists its module.
 GROUPS = {
-    "api": "Fitting and deciding",
-    "problems": "Problems",
-    "data": "Data",
-    "methods": "Methods",
-    "predictors": "Predictors",
-    "oracles": "Oracles",
-    "losses": "Losses",
-    "evaluation": "Evaluation",
+    "Fitting and deciding": ["api", "studies"],
+    "Your own data": ["Table", "Arrays"],
+    "Your own model": ["problems.importers", "problems.linear", "problems.function"],
+    "Methods": ["methods"],
+    "Predictors": ["predictors"],
+    "Built-in problems": ["problems"],
+    "Built-in data sets": ["data"],
+    "Oracles and regret": ["oracles", "evaluation"],
+    "Losses": ["losses"],
+    "Extending": [
+        *("Method", "GradientMethod", "CachingMethod", "Batch", "check_method", "Predictor"),
+        *("Recipe", "Problem", "Formulation", "ParametricProblem", "Parameter", "Variable"),
+        *("Correction", "Penalty", "Plan", "ProblemData", "Task", "Samples"),
+    ],
+    "Errors": ["errors"],
 }
+# Code blocks, headings and links are matched only to be passed over.
+CODE = re.compile(r"(?ms)^```.*?^```|^#[^\n]*|\[[^]]*\]\([^)]*\)|`(pno\.)?(\w+)`|`[^`]*`")
 CELL = re.compile(r"^# %%(.*)\n", re.MULTILINE)
 
 
@@ -38,8 +48,17 @@ def on_files(files, config):
     return files
 
 
-def on_page_markdown(markdown, **_):
-    """Links that lead out of docs/ in the repository lead to the pages made of those files."""
+def on_page_markdown(markdown, page, **_):
+    """Link public names to the reference, and files outside docs/ to the pages made of them."""
+
+    def linked(match):
+        prefix, name = match.groups()
+        # A bare `predict` or `regret` is more often a setting or a score than the function.
+        if name not in pno.__all__ or (name.isalpha() and name.islower() and not prefix):
+            return match[0]
+        return f"[{match[0]}]({'../' * page.file.src_uri.count('/')}{address(name)})"
+
+    markdown = CODE.sub(linked, markdown)
     markdown = re.sub(r"\]\((?:\.\./)?(examples/\w+)\.py\)", r"](\1.md)", markdown)
     return re.sub(r"\]\((?:\.\./)?CHANGELOG\.md", "](changelog.md", markdown)
 
@@ -66,10 +85,12 @@ def notebook_page(name, source):
 
 
 def grouped():
-    groups = {title: [] for title in GROUPS.values()}
-    for name in pno.__all__:
-        layer = getattr(pno, name).__module__.split(".")[1]
-        groups.setdefault(GROUPS.get(layer, layer.capitalize()), []).append(name)
+    groups = {title: [] for title in GROUPS}
+    for name in sorted(pno.__all__, key=str.lower):
+        module = getattr(pno, name).__module__.removeprefix("pno_lightning.")
+        by_name = [title for title, keys in GROUPS.items() if name in keys]
+        by_module = [title for title, keys in GROUPS.items() if module.startswith(tuple(keys))]
+        groups[(by_name + by_module)[0]].append(name)
     return groups
 
 
