@@ -120,6 +120,8 @@ class Predictor(Adjustable, nn.Module):
 class Wrapped(Predictor):
     """Any ready-made module as a predictor. Its inputs and outputs are not rescaled."""
 
+    input_form: tuple[list[int], bool] | None = None  # a sample's shape, and if it holds floats
+
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module
@@ -135,6 +137,7 @@ class Wrapped(Predictor):
         return not stock or super().takes_integers()
 
     def predict(self, features: Tensor, mask: Tensor | None) -> Tensor:
+        self.input_form = list(features.shape[1:]), features.is_floating_point()
         weights = next(
             (each for each in self.module.parameters() if each.is_floating_point()), None
         )
