@@ -10,7 +10,7 @@ NOT_APPLICABLE = 3  # the exit status of a NotApplicableError
 
 
 class PnoError(Exception):
-    """Base of the library's errors.
+    """The base class of the library's errors, by which to catch them all.
 
     Example:
         >>> import pno_lightning as pno
@@ -92,7 +92,7 @@ class InvalidSampleError(SampleError, InputError):
 
 
 class InfeasibleError(InvalidSampleError):
-    """No decision satisfies a problem-sample's constraints.
+    """No decision satisfies a sample's constraints.
 
     Example:
         >>> import pno_lightning as pno

@@ -1,5 +1,4 @@
 model:
   class_path: QPTL
   init_args:
-    gamma: 1.0
-    gamma_unit: 1.0  # leave this out for a γ that suits values in any unit
+    gamma: 1.0  # in standard deviations of the true values, so it suits any unit

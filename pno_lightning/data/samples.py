@@ -25,7 +25,7 @@ Columns = dict[str, Tensor]  # each with one row a sample
 
 
 class Batch(NamedTuple):
-    """`B` problem-samples, as a method's `loss` gets them.
+    """The `B` samples of one training step, as a method's `loss` gets them.
 
     Args:
         index: Each sample's place in its split.
@@ -64,7 +64,7 @@ class Batch(NamedTuple):
 
 @dataclass
 class Samples:
-    """The problem-samples of one split.
+    """The samples of one split, as a `ProblemData` of your own returns them.
 
     Args:
         features: `[samples, items, *feature_shape]`; with `items`, a pool `[pool, *feature_shape]`.

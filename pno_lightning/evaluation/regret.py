@@ -39,9 +39,12 @@ def regret(
     solution: Tensor | None = None,
     **known: Any,
 ) -> Tensor:
-    """`true·(x(true) − x(predicted))` when maximising: `[B]`, in float64, without gradient.
+    """What deciding on a prediction loses against the best decision in hindsight.
 
-    `predicted` and `true` are the problem's one open parameter, or mappings from parameter names.
+    When maximising it is `true·(x(true) − x(predicted))`, for each sample. It is in float64, and
+    has no gradient.
+
+    `predicted` and `true` are the one parameter that is not fixed or given, or mappings by name.
     Recourse variables are chosen again under the truth. A plan that is still infeasible is
     corrected and pays the penalty, which is Hu et al.'s correctional regret; without a correction
     its regret is infinite. The other arguments are those of `spo_plus`.

@@ -17,7 +17,7 @@ class Contrastive(CachingMethod):
     `hardest`, and lower `solve_ratio` where solving is slow.
 
     Args:
-        hardest: Compare it with the pool's seemingly best decision, rather than with the mean.
+        hardest: Compare the optimum with the pool's seemingly best decision, not with its mean.
 
     Example:
         >>> import pno_lightning as pno

@@ -19,7 +19,7 @@ class ListwiseRanking(CachingMethod):
     decisions alone.
 
     Args:
-        temperature: The softmax's, as a share of the true values' deviation.
+        temperature: The softmax's temperature, as a share of the true values' deviation.
 
     Example:
         >>> import pno_lightning as pno

@@ -18,7 +18,7 @@ class PairwiseRanking(CachingMethod):
     is sensitive.
 
     Args:
-        margin: By how much, as a share of the true values' deviation.
+        margin: By how much the best should win, as a share of the true values' deviation.
 
     Example:
         >>> import pno_lightning as pno

@@ -21,8 +21,9 @@ class QPTL(GradientMethod):
     Args:
         gamma: γ in the first epoch, counted in `gamma_unit`.
         final_gamma: If given, γ moves geometrically to this by the last epoch.
-        gamma_unit: By default the true values' deviation over the typical size of a decision's
-            nonzero entries, so that `gamma` suits any data. 1 counts γ in the values' own unit.
+        gamma_unit: Leave it out, and `gamma` suits data in any unit: it then counts in standard
+            deviations of the true values, divided by the typical size of a decision's nonzero
+            entries. Give 1 to count γ in the values' own unit, as the papers do.
 
     Example:
         >>> import pno_lightning as pno

@@ -133,10 +133,10 @@ def _parts(variables: dict[str, Variable], decisions: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Plan:
-    """`decisions` `[B, n]` that are optimal under `predicted`, and the `true` parameters.
+    """Decisions that were made on a prediction, beside the truth that they must meet.
 
-    Both hold every parameter by name, the objective's too, as float64 arrays with `B` rows. A
-    `Correction` and a `Penalty` get the plans that turned out to be infeasible.
+    A `Correction` and a `Penalty` get the plans that turned out to be infeasible. `predicted` and
+    `true` hold every parameter by name, the objective's too, as float64 arrays with `B` rows.
 
     Args:
         problem: The problem that was solved.
@@ -169,7 +169,10 @@ class Plan:
 
 
 class Correction(Configurable):
-    """Makes infeasible decisions feasible. Unlike a function, a checkpoint can rebuild it.
+    """Your own rule for making an infeasible plan feasible.
+
+    Subclass it, and define `__call__`, which takes a `Plan` and returns the corrected decisions. A
+    plain function serves too, but a checkpoint can't rebuild one.
 
     Example:
         >>> import pno_lightning as pno
@@ -186,7 +189,10 @@ class Correction(Configurable):
 
 
 class Penalty(Configurable):
-    """What each correction costs, `[B]`. Unlike a function, a checkpoint can rebuild it.
+    """Your own rule for what it costs to correct a plan.
+
+    Subclass it, and define `__call__`, which takes a `Plan` and its corrected decisions, and
+    returns a cost for each sample. A plain function serves too, but a checkpoint can't rebuild one.
 
     Example:
         >>> import pno_lightning as pno

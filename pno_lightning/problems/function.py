@@ -23,8 +23,9 @@ PROBING_SCALES = (256.0, 0.25)
 
 
 class FunctionProblem(Problem):
-    """`solve(values, **parameters)` gives one sample's optimal decision, or None if there is none.
+    """A problem that a Python function of your own solves.
 
+    `solve(values, **parameters)` returns one sample's optimal decision, or None if there is none.
     It gets NumPy arrays, on one thread, and must be exact for negative values too. Its objective
     must be `values·decision` and nothing more, since that is all that can be scored. Its first
     samples are solved again at other scales, which shows up a further term.

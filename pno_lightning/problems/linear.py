@@ -18,7 +18,10 @@ from pno_lightning.problems.parametric import Matrix, ParametricProblem, Rule
 
 
 class LinearProblem(ParametricProblem):
-    """Optimise `values·x[predicted] + known·x + constant`, subject to `matrix·x` against `rhs`.
+    """A linear or mixed-integer model of your own, written as matrices.
+
+    It optimises `values·x[predicted] + known·x + constant`, subject to `matrix·x ≤ rhs` or other
+    `relations`.
 
     Right-hand sides can be given for each sample: all of them as `rhs`, one by its constraint's
     name, or a family such as `demand[0]`, `demand[1]` as the vector `demand`.

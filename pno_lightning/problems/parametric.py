@@ -34,8 +34,9 @@ Rule = Literal["nearest", "scale"]
 
 
 class ParametricProblem(Problem):
-    """Optimise `known·x + ½·xᵀ·quadratic·x + constant`, subject to `matrix·x` against `rhs`.
+    """The general form of a model, into which cvxpy and Gurobi models are copied.
 
+    It optimises `known·x + ½·xᵀ·quadratic·x + constant`, where `matrix·x` is held to `rhs`.
     Parameters add multiples of their own numbers to any of those but `quadratic`, and to the
     bounds. This is what `from_cvxpy` returns and what a checkpoint stores; it is rarely written
     by hand.

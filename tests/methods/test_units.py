@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from helpers import METHODS, trainer
+import yaml
+from helpers import METHODS, ROOT, trainer
 
 import pno_lightning as pno
 
@@ -25,6 +26,14 @@ def test_defaults_learn_the_same_in_any_unit(kind):
     usual = predictions(kind(), 1.0)
     for unit in (3e-13, 7e13):
         torch.testing.assert_close(predictions(kind(), unit), usual, atol=2e-3, rtol=0)
+
+
+def test_the_config_of_qptl_suits_any_unit():
+    settings = yaml.safe_load((ROOT / "configs/method/qptl.yaml").read_bytes())["model"][
+        "init_args"
+    ]
+    euros, cents = (predictions(pno.QPTL(**settings), unit) for unit in (1, 100))
+    torch.testing.assert_close(euros, cents, atol=2e-3, rtol=0)
 
 
 def test_gamma_follows_the_unit_of_the_decisions_too():

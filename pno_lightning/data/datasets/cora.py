@@ -18,8 +18,9 @@ SIDE = 50
 
 
 class CoraMatching(ProblemData):
-    """27 matchings of 50 + 50 papers, where an edge is worth 1 if one paper cites the other.
+    """A benchmark of scientific papers: from their words, pair up those that cite each other.
 
+    There are 27 matchings of 50 + 50 papers, where an edge is worth 1 if one paper cites the other.
     The graphs are the same for every seed, which decides their split.
 
     Args:

@@ -25,9 +25,9 @@ class ICONData(ProblemData):
     """Each problem-sample takes consecutive half-hours, and 30% of the samples are for testing.
 
     Args:
-        prices: The `real` ones, or the slides' `artificial` formula.
-        size: The number of problem-samples, drawn at random, or `all`.
-        val_share: The share of the other 70% that is held out to choose the epoch.
+        prices: The `real` ones, or the `artificial` formula of Hu et al..
+        size: The number of samples, drawn at random, or `all`.
+        val_share: The share of the samples outside the test split that chooses the epoch.
         daily: Start each sample of real prices at a midnight, as Hu et al. do.
     """
 
@@ -114,13 +114,13 @@ class NetworkData(ICONData):
 
 
 class ICONMaxFlow(NetworkData):
-    """Maximum flow with predicted capacities.
+    """A benchmark of maximum flow, whose predicted capacities are Irish electricity prices.
 
     Args:
         network: usanet, geant, abilene, pdh, polska, a topohub name, GraphML or an edge list.
         source: The source's name; by default the network's own, or its first vertex.
         sink: The sink's name; by default the network's own, or its last vertex.
-        correction: `reroute` (B) or `scale` (A).
+        correction: `reroute` or `scale`, as for `MaxFlow`.
         path_fee: Under `reroute`, the penalty for each path that carries nothing.
         penalty: Your own penalty.
 
@@ -153,7 +153,7 @@ class ICONMaxFlow(NetworkData):
 
 
 class ICONVertexCover(NetworkData):
-    """Vertex cover with predicted costs and edge values.
+    """A benchmark of vertex cover, whose costs and edge values are Irish electricity prices.
 
     Args:
         network: usanet, geant, abilene, pdh, polska, a topohub name, GraphML or an edge list.
@@ -192,10 +192,11 @@ class ICONVertexCover(NetworkData):
 
 
 class ICONKnapsack(ICONData):
-    """A knapsack with predicted weights, or the field's 48-item benchmark with predicted values.
+    """A benchmark of knapsacks, whose predicted weights or values are Irish electricity prices.
 
     Args:
-        predict: `weights` are prices, beside known values from 1 to 100. `values` is the benchmark.
+        predict: `weights`, beside known values from 1 to 100, or the `values` of Mandi et al.'s
+            48-item benchmark.
         items: Items in a knapsack with predicted weights.
         capacity: By default 100, or 120 for the benchmark.
         correction: Which items an overfull knapsack gives up.

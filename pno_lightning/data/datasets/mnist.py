@@ -24,7 +24,7 @@ class DigitData(ProblemData):
         source: `mnist`, or scikit-learn's 1,797 bundled `digits`, which need no download.
         setting: `identical` puts the same digits in every sample; `different` draws them freely.
         noise: The deviation of Gaussian noise on the 0 to 255 pixel scale, drawn once.
-        max_samples: The most problem-samples in all three splits together, before resampling.
+        max_samples: The most samples in all three splits together, before resampling.
         samples_per_class: Train on this many images of each digit, validate on as many others,
             and test on all the rest.
         resamples: How many times the training images are grouped into problem-samples; with
@@ -144,7 +144,7 @@ class DigitData(ProblemData):
 
 
 class MNISTKnapsack(DigitData):
-    """Pick the largest digits.
+    """A benchmark of handwritten digits: read them, and pick the largest.
 
     Args:
         items: Images in a knapsack, each of weight 1.
@@ -166,7 +166,7 @@ class MNISTKnapsack(DigitData):
 
 
 class MNISTMatching(DigitData):
-    """Match digits to digits, where an edge is worth their product.
+    """A benchmark of handwritten digits: match them in pairs, each worth their product.
 
     Args:
         left: Images on the left side.

@@ -21,11 +21,11 @@ class SyntheticData(ProblemData):
     `x` is standard normal, and `B` is a fixed matrix of fair coin flips.
 
     Args:
-        train_samples: Problem-samples to train on.
-        val_samples: To choose the epoch by.
-        test_samples: To test on.
-        features: The length p of `x`.
-        degree: At 1 the values are linear in `x`.
+        train_samples: The number of samples to train on.
+        val_samples: The number to choose the epoch by.
+        test_samples: The number to test on.
+        features: The number of features.
+        degree: The degree of the polynomial that gives the values. At 1 they are linear.
         noise: Each value is multiplied by a uniform number within this of 1.
     """
 
@@ -68,7 +68,7 @@ class SyntheticData(ProblemData):
 
 
 class SyntheticShortestPath(SyntheticData):
-    """The cheapest way across a grid, going right or down.
+    """A generated benchmark: the cheapest way across a grid, going right or down.
 
     Args:
         rows: The grid's rows of vertices.
@@ -90,12 +90,14 @@ class SyntheticShortestPath(SyntheticData):
 
 
 class SyntheticKnapsack(SyntheticData):
-    """Tang and Khalil's knapsack: weights from 3 to 8, and five times those values, rounded up.
+    """A generated benchmark: the knapsack of Tang and Khalil, whose values are predicted.
+
+    The weights are from 3 to 8. The values are a noisy polynomial of the features, rounded up.
 
     Args:
         items: The number of items.
-        dimensions: The rows of weights.
-        capacity: That of each row.
+        dimensions: The number of capacity constraints, each with weights of its own.
+        capacity: The capacity in each of them.
 
     Example:
         >>> SyntheticKnapsack(items=8, train_samples=100).samples("train").labels.shape
