@@ -29,7 +29,8 @@ plugins:
           paths: [.]
           options:
             extensions: [docs/site/docstrings.py]
-            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_options:
+              {warn_missing_types: false, warn_unknown_params: false, returns_multiple_items: false}
             docstring_section_style: list
             filters: ['!^_', '^__call__$']
             heading_level: 1

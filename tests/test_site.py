@@ -40,6 +40,12 @@ def test_a_missing_import_is_noticed():
     assert undefined_names("import a\ndef f(x):\n    return np.sum(x) + len(a)") == {"np"}
 
 
+def test_a_page_offers_the_files_that_it_names():
+    page = SimpleNamespace(file=SimpleNamespace(src_uri="table.md"))
+    text = PAGES["on_page_markdown"]('```python\nTable("examples/returns.csv")\n```', page)
+    assert "](examples/returns.csv)" in text and "\nweek,share,signal,gain\n" in text
+
+
 def test_public_names_are_linked_outside_code_and_links():
     page = SimpleNamespace(file=SimpleNamespace(src_uri="examples/a.md"))
     kept = "# `Auto`\n[`Auto` too](auto.md), `predict`, `x` or `y`\n```\n`Auto`\n```\n"

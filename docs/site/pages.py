@@ -27,6 +27,7 @@ GROUPS = {
     ],
     "Errors": ["errors"],
 }
+PROJECT_FILE = re.compile(r"\b(?:examples|configs)/[\w/]+\.(?:csv|lp|py|sbatch|yaml)")
 # Code blocks, headings and links are matched only to be passed over.
 CODE = re.compile(r"(?ms)^```.*?^```|^#[^\n]*|\[[^]]*\]\([^)]*\)|`(pno\.)?(\w+)`|`[^`]*`")
 CELL = re.compile(r"^# %%(.*)\n", re.MULTILINE)
@@ -45,6 +46,9 @@ def on_files(files, config):
     pages = {"index.md": readme, "changelog.md": changelog} | examples | reference
     for name, text in pages.items():
         files.append(File.generated(config, name, content=text))
+    for path in [*ROOT.glob("examples/*"), *ROOT.glob("configs/**/*")]:
+        if PROJECT_FILE.fullmatch(name := path.relative_to(ROOT).as_posix()):
+            files.append(File.generated(config, name, abs_src_path=str(path)))
     return files
 
 
@@ -56,11 +60,23 @@ def on_page_markdown(markdown, page, **_):
         # A bare `predict` or `regret` is more often a setting or a score than the function.
         if name not in pno.__all__ or (name.isalpha() and name.islower() and not prefix):
             return match[0]
-        return f"[{match[0]}]({'../' * page.file.src_uri.count('/')}{address(name)})"
+        return f"[{match[0]}]({up}{address(name)})"
 
+    up, named = "../" * page.file.src_uri.count("/"), PROJECT_FILE.findall(markdown)
     markdown = CODE.sub(linked, markdown)
     markdown = re.sub(r"\]\((?:\.\./)?(examples/\w+)\.py\)", r"](\1.md)", markdown)
-    return re.sub(r"\]\((?:\.\./)?CHANGELOG\.md", "](changelog.md", markdown)
+    markdown = re.sub(r"\]\((?:\.\./)?CHANGELOG\.md", "](changelog.md", markdown)
+    return markdown + downloads(list(dict.fromkeys(named)), up)
+
+
+def downloads(names, up):
+    """Links to the files that a page names, for a reader who has no clone."""
+    links = [f"[`{name}`]({up}{name})" for name in names if (ROOT / name).exists()]
+    parts = [f"\n\n---\n\nThe files that this page names: {', '.join(links)}."] if links else []
+    for name in (name for name in names if name.endswith(".csv")):
+        rows = "\n".join((ROOT / name).read_text("utf-8").splitlines()[:4])
+        parts.append(f'```text title="The start of {name}"\n{rows}\n```')
+    return "\n\n".join(parts)
 
 
 def example_pages():
