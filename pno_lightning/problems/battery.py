@@ -11,10 +11,10 @@ MOST_PERIODS = 100_000
 
 
 class Battery(ParametricProblem):
-    """Maximise `prices·(discharge − charge)`, less any penalties, within a battery's limits.
+    """Buy and sell energy with a battery, for the most profit at each period's `prices`.
 
-    Amounts are energy a period. The `state` after a period is the one before it, plus `efficiency`
-    times `charge`, less `discharge`. A period may hold both, which pays only at a negative price.
+    It maximises `prices·(discharge − charge)`, less any penalties. Amounts are energy a period. The
+    `state` after a period is the one before it, plus `efficiency` times `charge`, less `discharge`.
     The defaults are the battery of Donti, Amos and Kolter (2017), without its penalties.
 
     Args:
@@ -23,10 +23,13 @@ class Battery(ParametricProblem):
         max_charge: The most that it buys in a period.
         max_discharge: The most that it sells.
         efficiency: The share of what is bought that is stored.
-        start: The share of the capacity that is stored at first.
+        start: The share of the capacity that is stored at first. A sample may give its own, as a
+            table does with `known={"start": column}`.
         end: The least share that must be left at the end.
         state_penalty: The price of the squared distance of each state from half full.
         flow_penalty: The price of the square of each charge and discharge.
+        one_way: Forbid charging and discharging in the same period, which otherwise pays at a
+            negative price. This takes a 0/1 variable for each period, and so solves more slowly.
 
     Example:
         >>> import pno_lightning as pno
@@ -46,6 +49,7 @@ class Battery(ParametricProblem):
         end: float = 0.0,
         state_penalty: float = 0.0,
         flow_penalty: float = 0.0,
+        one_way: bool = False,
     ) -> None:
         require_positive(periods=periods, capacity=capacity, efficiency=efficiency)
         require_positive(max_charge=max_charge, max_discharge=max_discharge)
@@ -58,24 +62,47 @@ class Battery(ParametricProblem):
         if (end - start) * capacity > periods * max_charge * efficiency:
             raise InputError(f"the battery can't charge from start to end in {periods} periods.")
         same, before = sparse.eye_array(periods), sparse.eye_array(periods, k=-1)
-        balance = sparse.hstack([-efficiency * same, same, same - before], "csr")
-        charge, discharge, state = np.arange(3 * periods).reshape(3, periods).tolist()
-        squares = np.repeat([flow_penalty, flow_penalty, state_penalty], periods)
+        rows = [[-efficiency * same, same, same - before]]
+        names, limits = ["charge", "discharge", "state"], [max_charge, max_discharge, capacity]
+        relations, rhs = ["="], [0.0]
+        if one_way:
+            rows = [
+                [*rows[0], None],
+                [same, None, None, -max_charge * same],
+                [None, same, None, max_discharge * same],
+            ]
+            names, limits = [*names, "is_charging"], [*limits, 1.0]
+            relations, rhs = ["=", "<=", "<="], [0.0, 0.0, max_discharge]
+
+        def for_each_variable(**numbers: float) -> np.ndarray:
+            return np.repeat([numbers.get(name, 0.0) for name in names], periods)
+
+        places = np.arange(len(names) * periods).reshape(-1, periods).tolist()
+        charge, discharge, state = places[:3]
+        lower = for_each_variable()
+        lower[state[-1]] = end * capacity
+        squares = for_each_variable(
+            charge=flow_penalty, discharge=flow_penalty, state=state_penalty
+        )
         prices = [charge + discharge, charge + charge, [-1.0] * periods + [1.0] * periods]
+        stored = {
+            "shape": [],
+            "value": start,
+            "lower": 0,
+            "upper": 1,
+            "rhs": [[0], [0], [capacity]],
+        }
         super().__init__(
-            entries_of(balance),
-            [start * capacity] + [0.0] * (periods - 1),
+            entries_of(sparse.block_array(rows, format="csr")),
+            np.repeat(rhs, periods).tolist(),
             sense="max",
-            relations="=",
-            lower=[0.0] * (3 * periods - 1) + [end * capacity],
-            upper=np.repeat([max_charge, max_discharge, capacity], periods).tolist(),
-            known=np.repeat([0.0, 0.0, state_penalty * capacity], periods).tolist(),
+            relations=np.repeat(relations, periods).tolist(),
+            lower=lower.tolist(),
+            upper=np.repeat(limits, periods).tolist(),
+            integer=(for_each_variable(is_charging=1) > 0).tolist(),
+            known=for_each_variable(state=state_penalty * capacity).tolist(),
             constant=-state_penalty * periods * capacity**2 / 4,
             quadratic=entries_of(sparse.diags_array(-2.0 * squares, format="csr")),
-            parameters={"prices": {"shape": [periods], "objective": prices}},
-            variables={
-                "charge": {"places": charge},
-                "discharge": {"places": discharge},
-                "state": {"places": state},
-            },
+            parameters={"prices": {"shape": [periods], "objective": prices}, "start": stored},
+            variables={name: {"places": own} for name, own in zip(names, places, strict=True)},
         )
