@@ -2,13 +2,16 @@
 
 import random
 from functools import partial
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
-from helpers import METHODS
+from helpers import METHODS, trainer
 from scenarios import DETERMINISTIC, SCENARIOS, built
 
 import pno_lightning as pno
+from pno_lightning.data import optima
 from pno_lightning.runtime.pair import on_two_processes
 
 
@@ -33,6 +36,50 @@ def test_two_processes_resume_exactly_share_the_cores_and_fail_together():
     assert first["errors"] == second["errors"]
     assert all("it broke on the second process" in error for error in first["errors"])
     assert {"train", "val"} == {error.split()[4] for error in first["errors"]}
+
+
+def test_two_processes_keep_and_find_their_true_optima():
+    def job():  # local, so that it is sent whole
+        def fitted(twins=False, **changed):
+            """How many training samples this rank solved."""
+            data = pno.SyntheticRouting(6, train_samples=8, val_samples=1, **changed)
+            data.setup()
+            train = data.splits["train"]
+            if twins:  # both ranks then write the same file
+                train.labels[4:] = train.labels[:4]
+            with mock.patch("pno_lightning.data.samples.solved_in_pieces", wraps=solve) as solving:
+                trainer(max_epochs=1, devices=2, strategy="ddp").fit(pno.TwoStage(), data)
+            assert torch.equal(
+                train.solutions * 1.0, pno.Oracle(data.task.problem).solve(train.labels)
+            )
+            return sum(
+                len(call.args[1]) for call in solving.call_args_list if len(call.args[1]) > 1
+            )
+
+        def damage_one():
+            if torch.distributed.get_rank() == 0:
+                file = min(Path("kept").glob("*-4-*"))
+                file.write_bytes(file.read_bytes()[:99])
+            torch.distributed.barrier()
+
+        solve = optima.solved_in_pieces
+        with mock.patch.dict("os.environ", PNO_OPTIMA="kept"), mock.patch.object(optima, "SLOW", 0):
+            solved = {"first": fitted(), "again": fitted()}
+            damage_one()
+            solved |= {"damaged": fitted(), "mended": fitted()}
+            solved |= {"other model": fitted(capacity=15), "other data": fitted(degree=2)}
+            return solved | {"twins": fitted(True, seed=1), "twins again": fitted(True, seed=1)}
+
+    first, second = on_two_processes(job, 200)
+    solved = {run: first[run] + second[run] for run in first}
+    assert solved.pop("twins") in (4, 8)  # the slower may already find the other's file
+    assert solved == dict.fromkeys(["again", "mended", "twins again"], 0) | {
+        "first": 8,
+        "damaged": 4,
+        "other model": 8,
+        "other data": 8,
+    }
+    assert not list(Path("kept").glob(".*"))
 
 
 def faulty(fault):

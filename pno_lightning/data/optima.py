@@ -4,13 +4,12 @@ A file of kept optima is named by a digest of all that they depend on, so none c
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
 import sys
 import time
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
@@ -88,7 +87,7 @@ def kept_if_slow(
             digest.update(part)
         return folder / f"{kind}-{digest.hexdigest()}.npz"
 
-    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    with contextlib.suppress(Exception):  # a damaged archive raises errors of many kinds
         if any(folder.glob(f"{kind}-*")):  # quick problems are spared the digest
             with path().open("rb") as file:
                 return torch.from_numpy(np.load(file)["optima"])
@@ -113,6 +112,7 @@ def _contents(oracle: Oracle, parts: Iterable[dict[str, Tensor]]) -> Iterator[by
             yield f"{name}{array.dtype}{array.shape}".encode() + array.tobytes()
 
 
+@functools.cache
 def _version(package: str) -> str | None:
     with contextlib.suppress(metadata.PackageNotFoundError):
         return metadata.version(package)
@@ -120,7 +120,7 @@ def _version(package: str) -> str | None:
 
 
 def _drop_oldest(folder: Path) -> None:
-    ours = folder.glob(f"*-{'[0-9a-f]' * 64}.npz")
+    ours = folder.glob(f"*-{'[0-9a-f]' * 64}.npz*")  # with what a killed run left half written
     total = 0
     for path in sorted(ours, key=lambda path: -path.stat().st_mtime):
         total += path.stat().st_size

@@ -1,5 +1,7 @@
 """The field's data sets, the optima that are kept on disk, and the plots of decisions."""
 
+import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +38,10 @@ def test_an_instance_file_is_read():
 
 
 @pytest.mark.parametrize(("instance", "binaries"), [(1, 411), (2, 888), (3, 1545)])
-def test_the_icon_instances_match_a_solver(icon, instance, binaries):
+def test_the_icon_instances_have_the_published_sizes(icon, instance, binaries):
     data = pno.ICONScheduling(instance)
-    problem, prices = data.task.problem, data.samples("val").labels_of(torch.arange(2))
-    assert (len(problem.starts), *map(len, data.splits.values())) == (binaries, 550, 100, 139)
-    own, other = (pno.Oracle(problem, name) for name in ("auto", "highs"))
-    torch.testing.assert_close(*(own.utility(prices, o.solve(prices)) for o in (own, other)))
+    sizes = len(data.task.problem.starts), *map(len, data.splits.values())
+    assert sizes == (binaries, 550, 100, 139)
 
 
 def test_batteries_are_tested_on_the_last_days(icon, need_files):
@@ -69,7 +69,7 @@ def kept(monkeypatch):
     def solves(data, backend="auto"):
         data.serve(oracle := pno.Oracle(data.task.problem, backend))
         found = data.solved("train")
-        expected = pno.Oracle(data.task.problem).solve(found.labels.double())
+        expected = pno.Oracle(data.task.problem).solve(found.labels.double(), **found.known)
         assert torch.equal(found.solutions.double(), expected)
         return oracle.seconds > 0
 
@@ -95,6 +95,54 @@ def test_a_damaged_file_is_replaced_and_an_unwritable_folder_does_no_harm(kept, 
     assert [kept(routing()), kept(routing())] == [True, False]
     monkeypatch.setenv("PNO_OPTIMA", str(file))
     assert [kept(routing()), kept(routing())] == [True, True]
+
+
+def test_no_damage_to_a_file_gives_other_optima(kept, monkeypatch):
+    oracle, right = pno.Oracle(pno.Knapsack([1, 1], 1)), torch.eye(2).bool()
+    fetch = partial(
+        optima.kept_if_slow, lambda: right, oracle, 2, lambda: [{"values": right * 1.0}]
+    )
+    fetch()
+    (file,) = Path("kept").iterdir()
+    whole = file.read_bytes()
+    monkeypatch.setattr(optima, "SLOW", 99)
+    for place in range(len(whole)):
+        flipped = whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :]
+        for damaged in (flipped, whole[:place]):
+            file.write_bytes(damaged)
+            assert torch.equal(fetch(), right)
+
+
+def test_what_a_killed_run_left_is_not_read_and_counts_towards_the_limit(kept, monkeypatch):
+    kept(routing())
+    (file,) = Path("kept").iterdir()
+    left, foreign = file.rename(file.with_name(f".{file.name}.1")), Path("kept/notes.npz")
+    foreign.write_bytes(bytes(9999))
+    os.utime(left, (0, 0))
+    monkeypatch.setattr(optima, "MOST_BYTES", left.stat().st_size)
+    assert kept(routing())
+    assert set(Path("kept").iterdir()) == {file, foreign}
+
+
+def test_an_edited_model_file_or_one_changed_number_is_solved_again(kept):
+    def shop(model="Subject To\nshelf: 2 a + 2 b <= 3", last=2.0, **known):
+        Path("shop.lp").write_text(f"Maximize\na + b\n{model}\nEnd")
+        values, everything = torch.tensor([[2.0, 1], [1, 2], [1, last]]), {"train": slice(None)}
+        problem = pno.ModelFile("shop.lp")
+        return pno.Arrays(
+            values,
+            values,
+            problem=problem,
+            predict=problem.objective,
+            known=known,
+            splits=everything,
+        )
+
+    assert [kept(shop()), kept(shop())] == [True, False]
+    assert kept(shop("Subject To\nshelf: 2 a + 2 b <= 3\nGenerals\na"))
+    assert kept(shop(last=0.5))
+    assert kept(shop(shelf=torch.tensor([3.0, 3, 3])))
+    assert kept(shop(shelf=torch.tensor([3.0, 3, 4])))
 
 
 def test_a_user_s_code_is_never_taken_as_unchanged(kept):

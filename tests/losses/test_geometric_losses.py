@@ -1,6 +1,7 @@
 """CaVE, LAVA, Frank-Wolfe, adaptive I-MLE and neighbours' labels, against outside references."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.optimize import linprog, nnls
 import pno_lightning as pno
 from pno_lightning.data.neighbours import neighbour_targets
 from pno_lightning.errors import NotApplicableError
+from pno_lightning.losses import perturbed as perturbed_losses
 from pno_lightning.oracles import geometry
 
 GRID = pno.ShortestPath.grid(3, 4)
@@ -35,15 +37,17 @@ def assert_alike(ours, theirs, predicted, tolerance):
     torch.testing.assert_close(*pair, atol=tolerance, rtol=0, check_dtype=False)
 
 
-@pytest.mark.parametrize("kind", ["grid", "knapsack"])
+@pytest.mark.parametrize("kind", ["grid", "knapsack", "tour"])
 @pytest.mark.parametrize("exact", [True, False])
 def test_cave_matches_pyepo(pyepo, kind, exact):
     weights = [[1 + item % 3 for item in range(17)]]
     problem, model = {
         "grid": (GRID, pyepo.model.grb.shortestPathModel((3, 4))),
         "knapsack": (pno.Knapsack(weights, 12), pyepo.model.grb.knapsackModel(weights, [12])),
+        # Five nodes hold no subtour, so neither side has lazy rows to choose among.
+        "tour": (pno.TravellingSalesman(5), pyepo.model.grb.tspDFJModel(5)),
     }[kind]
-    true, oracle = values(), pno.Oracle(problem)
+    true, oracle = values(6, problem.size), pno.Oracle(problem)
     data = pyepo.data.dataset.optDatasetConstrs(model, true.numpy(), true.numpy())
     normals = torch.nn.utils.rnn.pad_sequence(data.ctrs, batch_first=True)
     theirs = pyepo.func.CaVE(model, 200, float(exact), reduction="none")
@@ -51,7 +55,7 @@ def test_cave_matches_pyepo(pyepo, kind, exact):
     assert_alike(
         lambda p: pno.cave(p, true, oracle, **settings),
         lambda p: theirs(p, normals),
-        values() - 1.4,
+        values(6, problem.size) - 1.4,
         1e-5,
     )
 
@@ -102,17 +106,18 @@ def test_a_sample_s_geometry_is_found_once_and_follows_its_constraints(monkeypat
     assert (found, len(calls)) == ([1, -4, 1], 2)
 
 
-def test_frank_wolfe_matches_pyepo(pyepo):
+@pytest.mark.parametrize("kind", ["knapsack", "tour"])
+def test_frank_wolfe_matches_pyepo(pyepo, kind):
     weights = [[2, 3, 1, 4, 2, 3]]
-    model, oracle = (
-        pyepo.model.grb.knapsackModel(weights, [7]),
-        pno.Oracle(pno.Knapsack(weights, 7)),
-    )
-    true, predicted = values(2, 6), values(2, 6)
+    problem, model, sign = {
+        "knapsack": (pno.Knapsack(weights, 7), pyepo.model.grb.knapsackModel(weights, [7]), -1),
+        "tour": (pno.TravellingSalesman(4), pyepo.model.grb.tspDFJModel(4), 1),
+    }[kind]
+    true, predicted, oracle = values(2, 6), values(2, 6), pno.Oracle(problem)
     layer = pyepo.func.RFWO(model, lambd=0.5, tol=1e-10, max_iter=400)
     assert_alike(
         lambda p: pno.frank_wolfe(p, true, oracle, 0.25),
-        lambda p: -(layer(p) * true).sum(dim=1),
+        lambda p: sign * (layer(p) * true).sum(dim=1),
         predicted,
         1e-3,
     )
@@ -134,15 +139,37 @@ def test_frank_wolfe_is_qptl_where_the_relaxation_is_the_hull(problem):
     assert_alike(ours, qptl, values(3), 1e-6)
 
 
-def test_adaptive_imle_matches_pyepo(pyepo):
-    true, oracle = values(), pno.Oracle(GRID)
-    layer = pyepo.func.AIMLE(pyepo.model.grb.shortestPathModel((3, 4)), 1, sigma=1e-9)
-    assert_alike(
-        lambda p: pno.adaptive_imle(p, true, oracle, sigma=1e-9, draws=1),
-        lambda p: (layer(p) * true).sum(dim=1),
-        values() - 1.4,
-        1e-5,
-    )
+@pytest.mark.parametrize("kind", ["grid", "knapsack"])
+def test_adaptive_imle_follows_pyepo_from_step_to_step(pyepo, monkeypatch, kind):
+    weights = [[1 + item % 3 for item in range(17)]]
+    problem, model, sign = {
+        "grid": (GRID, pyepo.model.grb.shortestPathModel((3, 4)), 1),
+        "knapsack": (pno.Knapsack(weights, 12), pyepo.model.grb.knapsackModel(weights, [12]), -1),
+    }[kind]
+    layer, steps = pyepo.func.AIMLE(model, 2), []
+    layer.step = 0.3
+
+    def sharing_noise(posed, perturbed, step, interpolate=perturbed_losses._interpolated):
+        noise = (perturbed - posed.predicted.detach()).transpose(0, 1)
+        layer.distribution = SimpleNamespace(sample=lambda **_: noise)
+        return interpolate(posed, perturbed, step)
+
+    class Compared(pno.AdaptiveIMLE):
+        def loss(self, predicted, batch):
+            ours = super().loss(predicted, batch)
+            theirs = with_gradient(lambda p: sign * (layer(p) * batch.true).sum(dim=1), predicted)
+            slopes = torch.autograd.grad(ours.sum(), predicted, retain_graph=True)[0]
+            torch.testing.assert_close((ours.detach(), slopes), theirs, atol=1e-4, rtol=0)
+            steps.append(slopes.count_nonzero())
+            return ours
+
+    monkeypatch.setattr(perturbed_losses, "_interpolated", sharing_noise)
+    rows = {"splits": {"train": slice(None)}, "batch_size": 3}
+    data = pno.Arrays(values(9, 2).float(), values(9).float() ** 3, problem=problem, **rows)
+    method = pno.fit(Compared(target=1.0, rate=0.3, draws=2, step=1.0), data, max_epochs=1)
+    assert len(steps) == 3 and all(steps)
+    expected = {"change": layer.alpha - 1, "nonzero": layer.grad_norm_avg}
+    assert method.adapted == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("target", "change"), [(1.0, 0.2), (0.001, -0.2)])

@@ -4,8 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import optimize
 
 import pno_lightning as pno
+from pno_lightning.data.datasets.downloads import fetched
+from pno_lightning.data.datasets.icon_files import load_prices
 from pno_lightning.spec import describe, rebuild
 
 RNG = np.random.default_rng(0)
@@ -62,6 +65,16 @@ def test_portfolio_and_its_data_match_pyepo(gurobi):
         assert found == pytest.approx(theirs.solve()[1], rel=1e-3)
 
 
+def test_portfolio_matches_a_fine_grid():
+    steps = np.indices((301, 301)).reshape(2, -1).T
+    shares = np.column_stack([steps, 300 - steps.sum(axis=1)])[steps.sum(axis=1) <= 300] / 300
+    covariance, returns = np.array([[2, 1, 0], [1, 3, -1], [0, -1, 1]]), RNG.normal(size=(20, 3))
+    risks = (shares @ covariance * shares).sum(axis=1)
+    best = (returns @ shares.T - risks / 4)[:, risks <= 0.8].max(axis=1)
+    found = objectives(pno.Portfolio(covariance, 0.8, 0.25), "auto", returns)
+    assert (best - 1e-9 <= found).all() and (found <= best + 0.01).all()
+
+
 def test_scheduling_matches_brute_force(backend):
     durations, power, first, end = [2, 3, 1, 2], [1, 2, 5, 3], [0, 1, 0, 2], [5, 6, 4, 6]
     usage, capacities = np.array([[2, 1], [3, 1], [2, 2], [1, 2]]), np.array([[4, 2], [2, 3]])
@@ -79,17 +92,59 @@ def test_scheduling_matches_brute_force(backend):
     np.testing.assert_allclose(objectives(problem, backend, prices), least, atol=1e-9)
 
 
+@pytest.mark.parametrize("instance", [1, 2, 3])
+def test_the_icon_schedules_match_a_pyepo_model_of_their_files(icon, gurobi, instance):
+    gp, models = pytest.importorskip("gurobipy"), pytest.importorskip("pyepo.model.grb")
+    text = fetched(f"ICON/load{instance}.txt").read_text("ascii")
+    lines = [list(map(float, line.split())) for line in text.strip().splitlines()]
+    end = 3 + 2 * int(lines[2][0])
+    room, tasks = [line[0] for line in lines[4:end:2]], lines[end + 1 :: 2]
+    usage = [line[0] for line in lines[end + 2 :: 2]]
+    runs = {
+        (task, machine, start): range(start, start + int(length))
+        for task, (_, length, earliest, latest, _) in enumerate(tasks)
+        for machine in range(len(room))
+        for start in range(int(earliest), int(latest - length) + 1)
+    }
+
+    class Scheduling(models.optGrbModel):
+        def _getModel(self):
+            model = gp.Model()
+            x = model.addVars(list(runs), vtype="B")
+            model.addConstrs(x.sum(task, "*", "*") == 1 for task in range(len(tasks)))
+            for machine, slot in itertools.product(range(len(room)), range(48)):
+                busy = [key for key in runs if key[1] == machine and slot in runs[key]]
+                model.addConstr(gp.quicksum(usage[k[0]] * x[k] for k in busy) <= room[machine])
+            model.Params.MIPGap = 0
+            return model, x
+
+    data, theirs, prices = pno.ICONScheduling(instance), Scheduling(), load_prices()[1]
+    days = prices.reshape(-1, 48)[[0, 300, 600]]
+    for day, found in zip(days, objectives(data.task.problem, "auto", days), strict=True):
+        theirs.setObj([day[slots].sum() * tasks[key[0]][4] / 2 for key, slots in runs.items()])
+        assert found == pytest.approx(theirs.solve()[1], rel=1e-6)
+
+
+def test_battery_matches_brute_force(backend):
+    moves = np.array(list(itertools.product([-1, 0, 1, 2], repeat=5)))  # whole, as the limits are
+    states = 1 + moves.cumsum(axis=1)
+    moves = moves[((states >= 0) & (states <= 4)).all(axis=1) & (states[:, -1] >= 2)]
+    problem, prices = pno.Battery(5, 4, 2, 1, 1, 0.25, 0.5), RNG.normal(size=(10, 5))
+    best = (-prices @ moves.T).max(axis=1)
+    np.testing.assert_allclose(objectives(problem, backend, prices), best, atol=1e-9)
+
+
 @pytest.mark.parametrize("penalties", [(0, 0), (0.1, 0.05)])
-def test_battery(backend, penalties):
+def test_a_day_s_battery_matches_cvxpy(backend, penalties):
     cp = pytest.importorskip("cvxpy")
-    buy, sell = cp.Variable(8, bounds=[0, 0.5]), cp.Variable(8, bounds=[0, 0.2])
-    price, state = cp.Parameter(8), 0.5 + cp.cumsum(0.9 * buy - sell)
+    buy, sell = cp.Variable(24, bounds=[0, 0.5]), cp.Variable(24, bounds=[0, 0.2])
+    price, state = cp.Parameter(24), 0.5 + cp.cumsum(0.9 * buy - sell)
     wear = penalties[0] * cp.sum_squares(state - 1)
     wear += penalties[1] * (cp.sum_squares(buy) + cp.sum_squares(sell))
     limits = [state >= 0, state <= 2, state[-1] >= 0.2]
     model = cp.Problem(cp.Maximize(price @ (sell - buy) - wear), limits)
-    problem = pno.Battery(8, 2, 0.5, 0.2, 0.9, 0.25, 0.1, *penalties)
-    prices = RNG.normal(1, size=(4, 8))
+    problem = pno.Battery(24, 2, 0.5, 0.2, 0.9, 0.25, 0.1, *penalties)
+    prices = RNG.normal(1, size=(4, 24))
     expected = by_cvxpy(model, price, prices)
     np.testing.assert_allclose(objectives(problem, backend, prices), expected, atol=1e-6)
 
@@ -104,6 +159,18 @@ def test_diverse_matching_matches_brute_force(backend):
     oracle = pno.Oracle(pno.DiverseMatching(3, 4, 0.5, 0.25), backend)
     found = (oracle.solve(values, same_field=same).numpy() * values).sum(axis=1)
     np.testing.assert_allclose(found, np.where(allowed, values @ every.T, -1).max(axis=1))
+
+
+def test_large_diverse_matchings_match_scipy():
+    values, same = RNG.random((2, 400)), (RNG.random((2, 400)) < 0.15).astype(float)
+    oracle = pno.Oracle(pno.DiverseMatching(20, 20, 0.5, 0.25))
+    found = (oracle.solve(values, same_field=same).numpy() * values).sum(axis=1)
+    each, every = np.eye(20), np.ones((1, 20))
+    once = np.vstack([np.kron(each, every), np.kron(every, each)]), 0, 1
+    for own, within, value in zip(values, same, found, strict=True):
+        rows = [once, (np.stack([within - 0.5, 0.75 - within]), 0, np.inf)]
+        best = optimize.milp(-own, integrality=1, constraints=rows, options={"mip_rel_gap": 0})
+        assert value == pytest.approx(-best.fun)
 
 
 @pytest.mark.parametrize(

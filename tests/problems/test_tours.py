@@ -91,7 +91,7 @@ def test_an_overloaded_route_is_infeasible_and_routes_read_back():
         pno.Oracle(pno.VehicleRouting([2, 2, 2], 3, vehicles=2)).solve(np.ones((1, 6)))
 
 
-@pytest.mark.parametrize("nodes", [20, 40])
+@pytest.mark.parametrize("nodes", [20, 50])
 def test_large_tours_match_pyepo(gurobi, nodes):
     models = pytest.importorskip("pyepo.model.grb")
     costs = pno.SyntheticTSP(nodes).generate()[1][:3]
@@ -99,10 +99,12 @@ def test_large_tours_match_pyepo(gurobi, nodes):
     assert_as_theirs(pno.TravellingSalesman(nodes), models.tspDFJModel(nodes), costs)
 
 
-def test_larger_routes_match_pyepo(gurobi):
-    models, demands = pytest.importorskip("pyepo.model.grb"), RNG.uniform(0, 10, 11)
-    theirs, costs = models.vrpRCIModel(12, demands, 25, 4), pno.SyntheticTSP(12).generate()[1][:3]
-    assert_as_theirs(pno.VehicleRouting(demands, 25, 4, single_stops=False), theirs, costs)
+@pytest.mark.parametrize(("nodes", "samples"), [(12, 3), (21, 2)])
+def test_large_routes_match_pyepo(gurobi, nodes, samples):
+    models, data = pytest.importorskip("pyepo.model.grb"), pno.SyntheticRouting(nodes)
+    problem = data.make_problem()
+    theirs = models.vrpRCIModel(nodes, 30 * problem.loads[1:], 30, 5)
+    assert_as_theirs(problem, theirs, data.generate()[1][:samples])
 
 
 def assert_as_theirs(problem, theirs, costs):
