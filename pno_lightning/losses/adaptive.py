@@ -19,10 +19,10 @@ def adaptive_imle(
     draws: int = 10,
     **known: Any,
 ) -> Tensor:
-    """`imle` with `λ = step · ‖predicted‖ / ‖true‖`, over the whole batch (Minervini et al.).
+    """The `imle` loss, with a step that follows the predictions' size (Minervini et al.).
 
-    The method `AdaptiveIMLE` also moves `step` from batch to batch. The other arguments are those
-    of `spo_plus` and `imle`.
+    It takes `λ = step · ‖predicted‖ / ‖true‖`, over the whole batch. The method `AdaptiveIMLE` also
+    moves `step` from batch to batch. The other arguments are those of `spo_plus` and `imle`.
 
     Example:
         >>> import pno_lightning as pno

@@ -59,10 +59,10 @@ def frank_wolfe_fenchel_young(
     steps: int = 100,
     **known: Any,
 ) -> Tensor:
-    """The Fenchel-Young loss of that smoothing (Blondel et al.), which is convex.
+    """A convex loss that moves the smoothed decision of `frank_wolfe` towards the true optimum.
 
-    It is what the smoothed decision gains over the true optimum, under the prediction and the
-    penalty. The arguments are those of `frank_wolfe` and `spo_plus`.
+    This Fenchel-Young loss (Blondel et al.) is what that decision gains over the optimum, under the
+    prediction and the penalty. The arguments are those of `frank_wolfe` and `spo_plus`.
 
     Example:
         >>> import pno_lightning as pno

@@ -76,10 +76,11 @@ def lava(
     pivots: int = 200,
     **known: Any,
 ) -> Tensor:
-    """The adjacent-vertex loss of Berden et al.: `Σ max(advantage, −margin)`.
+    """A loss that needs no solve: the optimum should beat the vertices next to it (Berden et al.).
 
-    The sum is over the vertices next to the relaxation's true optimum, and an advantage is what
-    such a vertex is predicted to gain over it. The other arguments are those of `spo_plus`.
+    It is `Σ max(advantage, −margin)` over the vertices next to the relaxation's true optimum. An
+    advantage is what such a vertex is predicted to gain over that optimum. The other arguments are
+    those of `spo_plus`.
 
     Args:
         margin: By how much the optimum should be predicted to win.

@@ -20,7 +20,7 @@ class AdaptiveIMLE(IMLE):
     After Minervini, Franceschi and Niepert, "Adaptive Perturbation-Based Gradient Estimation for
     Discrete Latent Variable Models" (2023). The step starts at `step` times the predictions' norm
     over the true values'. It grows while too few of the gradient's entries are nonzero, and else
-    shrinks.
+    shrinks. Choose it to spare the search for `IMLE`'s `step`, and tune `sigma`.
 
     Args:
         target: The share of nonzero entries to aim at. At 1, as in PyEPO, the step hardly ever

@@ -15,7 +15,7 @@ class FrankWolfe(QPTL):
 
     After Dalle et al., "Learning with Combinatorial Optimization Layers" (2022). Choose it where
     the relaxation is loose or there is no formulation. It solves up to `steps` times a sample and
-    step, and fewer times for a small `gamma`.
+    step, and fewer times for a small `gamma`. Tune `gamma`.
 
     Args:
         steps: The most solves for each sample and step.
@@ -45,6 +45,10 @@ class FrankWolfe(QPTL):
 
 class FrankWolfeFenchelYoung(FrankWolfe):
     """Moves the smoothed decision of `FrankWolfe` towards the true optimum, on a convex loss.
+
+    The loss is from Blondel, Martins and Niculae, "Learning with Fenchel-Young Losses" (2020).
+    Choose it where `FrankWolfe` stalls, since a convex loss has no flat stretches away from its
+    minimum. Tune `gamma` and `learning_rate`.
 
     Example:
         >>> import pno_lightning as pno

@@ -15,7 +15,9 @@ TINY = 1e-10  # beside returns and variances of about 1
 
 
 class Portfolio(ParametricProblem):
-    """Share out a budget of 1 to maximise `returns·x − risk_aversion·xᵀΣx`, with `x ≥ 0`.
+    """Share out a budget among assets, for the best return at a limited or priced risk.
+
+    It maximises `returns·x − risk_aversion·xᵀΣx`, over shares `x ≥ 0` that add up to 1.
 
     Args:
         covariance: Σ, the covariance matrix of the assets' returns.

@@ -13,8 +13,9 @@ from pno_lightning.problems.portfolio import Portfolio
 
 
 class SyntheticPortfolio(SyntheticData):
-    """Returns of `(0.05·B·x / √p + 0.1^(1/degree))^degree`, plus noise of a known covariance.
+    """Generated returns for a portfolio under a risk limit, as in PyEPO.
 
+    A return is `(0.05·B·x / √p + 0.1^(1/degree))^degree`, plus noise of a known covariance.
     The draws are those of PyEPO's generator with the same seed.
 
     Args:

@@ -17,9 +17,10 @@ SPLIT_SEED = 135
 
 
 class SyntheticTSP(SyntheticData):
-    """A tour whose edges cost their length plus `(B·x / √p + 3)^degree / 3^(degree − 1)` × noise.
+    """Generated tours, as in Tang and Khalil's benchmark.
 
-    With the published seeds, 42 to 51, the costs and the splits are the published ones.
+    An edge costs its length plus `(B·x / √p + 3)^degree / 3^(degree − 1)` × noise. With the
+    published seeds, 42 to 51, the costs and the splits are the published ones.
 
     Args:
         nodes: How many nodes there are.
