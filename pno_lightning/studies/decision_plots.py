@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from pno_lightning.data import ProblemData
 from pno_lightning.errors import InputError, NotApplicableError
@@ -14,7 +16,18 @@ from pno_lightning.methods import Method
 from pno_lightning.oracles import Oracle
 from pno_lightning.problems.parameters import to_array
 from pno_lightning.problems.scheduling import EnergyScheduling
+from pno_lightning.problems.tours import VehicleRouting
 from pno_lightning.problems.tours.base import RoundTrips
+
+MOST_NAMED = 60  # nodes, beyond which their names would hide the edges
+ROUTES_CAPTION = (
+    "A dashed edge is not in the other decision. Costs need not be distances, so the best edges "
+    "may cross."
+)
+SCHEDULE_CAPTION = (
+    "A bar is as thick as its task's power, on a line that spans its window. A hatched task starts "
+    "at another time in the other schedule."
+)
 
 
 def plot_decision(
@@ -51,8 +64,10 @@ def plot_decision(
     best = Oracle(problem, method.backend).optimum(true, batch.known).numpy()
     objective = problem.objective_function
     cost, least = (objective.reported(true, objective.worth(true, x))[0] for x in (made, best))
+    regret = max(cost - least, 0.0)  # a tie may round either way
+    share = f" ({regret / abs(least):.2%})" if least else ""
     titles = (
-        f"{type(method).__name__}: cost {cost:,.7g}, regret {cost - least:,.6g}",
+        f"{type(method).__name__}: cost {cost:,.7g}, regret {regret:,.6g}{share}",
         f"Optimal: cost {least:,.7g}",
     )
     with matplotlib.rc_context({"text.parse_math": False}):  # a name may hold a dollar sign
@@ -62,20 +77,20 @@ def plot_decision(
             points = _places(problem, data, places)
             for axes, own, other in zip(panels, (made, best), (best, made), strict=True):
                 _draw_routes(axes, problem, own[0], other[0], points)
-            figure.supxlabel("A dashed edge is not in the other decision.", fontsize="small")
+            figure.supxlabel(ROUTES_CAPTION, fontsize="small")
         else:
             panels, below = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=[3, 1])
-            for axes, prices, own in zip(panels, below, (made, best), strict=True):
-                _draw_schedule(axes, problem, own[0])
+            for axes, own, other in zip(panels, (made, best), (best, made), strict=True):
+                _draw_schedule(axes, problem, own[0], other[0])
+            for prices in below:
                 prices.stairs(true["prices"][0], baseline=None, color="black")
-                prices.set_xlabel("Slot")
+                prices.set(xlabel="Slot", xlim=(0, problem.slots))
             panels[0].set_ylabel("Task")
             below[0].set_ylabel("True price")
-            machines = {bar.get_label(): bar for axes in panels for bar in axes.containers}
-            names = sorted(machines)
-            figure.legend(
-                [machines[name] for name in names], names, loc="outside lower center", ncols=6
-            )
+            used = np.unique(problem.starts[(made[0] + best[0]) > 0.5, 1])
+            keys = [Patch(color=f"C{number}", label=f"Machine {number}") for number in used]
+            caption = {"title": SCHEDULE_CAPTION, "title_fontsize": "small", "frameon": False}
+            figure.legend(handles=keys, loc="outside lower center", ncols=6, **caption)
         for axes, title in zip(panels, titles, strict=True):
             axes.set_title(title)
     return figure
@@ -100,23 +115,28 @@ def _draw_routes(
         for edge in np.sort([route[:-1], route[1:]], axis=0).T.tolist():
             style = "-" if tuple(edge) in shared else "--"
             axes.plot(*points[edge].T, style, color=f"C{number}")
-    axes.plot(*points[1:].T, "o", color="black", markersize=4)
-    axes.plot(*points[0], "s", color="black", markersize=9)
-    for name, point in zip(problem.names, points, strict=True):
-        axes.annotate(name, point, xytext=(5, 5), textcoords="offset points", fontsize="small")
+    axes.plot(*points.T, "o", color="black", markersize=3)
+    if problem.nodes <= MOST_NAMED:  # each in a box, or near names would run together
+        box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "0.4"}
+        for name, point in zip(problem.names, points, strict=True):
+            axes.annotate(name, point, ha="center", va="center", fontsize="x-small", bbox=box)
+    if isinstance(problem, VehicleRouting):
+        axes.plot(*points[0], "s", color="black", markersize=11, zorder=4, label="Depot")
+        axes.legend(fontsize="small", facecolor="0.9")
     axes.set_aspect("equal")
     axes.set_axis_off()
 
 
-def _draw_schedule(axes: Axes, problem: EnergyScheduling, decision: np.ndarray) -> None:
-    """A bar for each task, as thick as its power, on a line that spans its window."""
-    task, machine, slot = np.array(problem.schedule(decision)).T
-    for own in task:
-        starts = problem.starts[problem.starts[:, 0] == own, 2]
-        axes.hlines(own, starts.min(), starts.max() + problem.durations[own], "0.75", zorder=0)
+def _draw_schedule(
+    axes: Axes, problem: EnergyScheduling, own: np.ndarray, other: np.ndarray
+) -> None:
     thickness = 0.2 + 0.7 * np.abs(problem.power) / (np.abs(problem.power).max() or 1)
-    for number in np.unique(machine):
-        on, left = task[machine == number], slot[machine == number]
-        look: dict[str, Any] = {"color": f"C{number}", "label": f"Machine {number}"}
-        axes.barh(on, problem.durations[on], thickness[on], left, **look)
-    axes.set_yticks(task)
+    rivals = {start.task: start.slot for start in problem.schedule(other)}
+    for task, machine, slot in problem.schedule(own):
+        starts, length = problem.starts[problem.starts[:, 0] == task, 2], problem.durations[task]
+        axes.hlines(task, starts.min(), starts.max() + length, "0.75", zorder=0)
+        hatch = None if rivals[task] == slot else "////"
+        look: dict[str, Any] = {"color": f"C{machine}", "edgecolor": "white", "linewidth": 0}
+        axes.barh(task, length, thickness[task], slot, hatch=hatch, **look)
+    axes.yaxis.set_major_locator(MaxNLocator(25, integer=True))
+    axes.set_ylim(-0.7, len(rivals) - 0.3)

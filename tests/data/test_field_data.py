@@ -162,10 +162,20 @@ def test_plots_show_the_scored_regret():
         pno.evaluate(method, data)
         figure = plot_decision(method, data, 1)
         figure.savefig("plot.png", dpi=30)
-        shown = float(figure.axes[0].get_title().split()[-1])
+        shown = float(figure.axes[0].get_title().split()[-2])
         assert shown == pytest.approx(method.sample_results["regret"][1].item(), abs=1e-3)
     with pytest.raises(pno.InputError, match="not of Knapsack"):
         plot_decision(method, pno.SyntheticKnapsack(**SMALL))
+
+
+def test_a_schedule_s_plot_marks_the_tasks_that_moved():
+    shop = pno.EnergyScheduling([1, 1], 1, 1, [2], earliest=[0, 2], latest=[2, 4], slots=4)
+    forecast, prices = torch.tensor([[1.0, 2, 1, 2]]), torch.tensor([[1.0, 2, 2, 1]])
+    data = pno.Arrays(forecast.repeat(20, 1)[..., None], prices.repeat(20, 1), problem=shop)
+    made, best = plot_decision(pno.fit(pno.Forecast(0), data), data).axes[:2]
+    bars = [[(bar.get_x(), bool(bar.get_hatch())) for bar in a.patches] for a in (made, best)]
+    assert bars == [[(0, False), (2, True)], [(0, False), (3, True)]]
+    assert made.get_title() == "Forecast: cost 1.5, regret 0.5 (50.00%)"
 
 
 def test_the_exponential_head_learns_the_mean():
