@@ -41,7 +41,7 @@ def on_files(files, config):
     listed = {page for pages in tabs.values() for page in pages if isinstance(page, str)}
     tabs["Guide"] += [f.src_uri for f in files.documentation_pages() if f.src_uri not in listed]
     tabs["Examples"] += examples
-    tabs["Reference"] += ["reference/index.md"]
+    tabs["Reference"] += [{"All names": "reference/index.md"}]
     tabs["Reference"] += [{title: list(map(address, names))} for title, names in grouped().items()]
     pages = {"index.md": readme, "changelog.md": changelog} | examples | reference
     for name, text in pages.items():
