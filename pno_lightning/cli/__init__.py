@@ -4,7 +4,7 @@ import io
 import sys
 from pathlib import Path
 
-from pno_lightning.cli.messages import COMMANDS, HELP, short_errors
+from pno_lightning.cli.messages import COMMANDS, HELP, short_errors, until_pipe_closes
 from pno_lightning.errors import suggest
 
 
@@ -13,6 +13,11 @@ def main(args: list[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):  # a Windows code page has no γ
         if isinstance(stream, io.TextIOWrapper) and not stream.encoding.lower().startswith("utf"):
             stream.reconfigure(errors="backslashreplace")
+    with until_pipe_closes(args):
+        _run(args)
+
+
+def _run(args: list[str]) -> None:
     if not args or args[0] in ("-h", "--help"):
         commands = "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items())
         print(HELP.format(commands=commands))

@@ -1,5 +1,6 @@
 """The command's help, and its short errors. Both load without torch."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -29,11 +30,28 @@ To try it, with nothing to download:
 
 `pno COMMAND --help` lists a command's options. `pno fit --model.help SPOPlus` and
 `pno fit --data.help Table` list those of a method and of a kind of data."""
+ONLY_PRINTS = r"-h$|--([\w.]+\.)?help|--print_config"
+CLOSED_PIPE = 141  # the shell's status for SIGPIPE
 # torch and the solvers' libraries raise their own errors where Python would raise MemoryError.
 OUT_OF_MEMORY = (
     r"(?i)out of memory|can(no|')t allocate memory|not enough memory|bad_alloc|MemoryError"
     r"|storage size calculation overflowed"
 )
+
+
+@contextmanager
+def until_pipe_closes(args: list[str]) -> Iterator[None]:
+    """End as other commands do when their reader, such as `head`, has had enough."""
+    try:
+        try:
+            yield
+        finally:
+            print(end="", flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit
+        if args and not any(re.match(ONLY_PRINTS, arg) for arg in args):
+            print("pno: error: stopped, since a pipe that it wrote to was closed.", file=sys.stderr)
+        raise SystemExit(CLOSED_PIPE) from None
 
 
 @contextmanager

@@ -40,6 +40,19 @@ def test_help_lists_every_command_without_importing_anything_heavy():
     assert not any(name in result.stderr for name in ("torch", "numpy", "jsonargparse"))
 
 
+@posix
+@pytest.mark.parametrize("args", [["--help"], ["fit", "--help"], ["fit", *SMALL]])
+def test_a_closed_pipe_ends_without_a_traceback(args, capsys, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        with pytest.raises(SystemExit) as stop:
+            main(args)
+    assert stop.value.code == 141 or "--help" in args[1:]  # argparse may swallow the error
+    assert ("was closed" in capsys.readouterr().err) == ("--help" not in args)
+
+
 def test_a_wrong_command_and_help_on_a_windows_code_page(capsys, monkeypatch):
     assert "Did you mean 'predict'?" in refusal(capsys, "predcit")
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
