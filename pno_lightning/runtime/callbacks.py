@@ -75,6 +75,7 @@ class BestCheckpoint(RunCheckpoint):
         super().__init__(dirpath, filename="best", monitor="val/regret")
         self._earlier: dict[str, Any] | None = None
         self._scores: selection.Scores | None = None
+        self._has_validated = False
 
     def check_monitor_top_k(self, trainer: Trainer, current: torch.Tensor | None = None) -> bool:
         """Unlike the logged regret, this is in float64, and tells infinite regrets apart."""
@@ -93,8 +94,12 @@ class BestCheckpoint(RunCheckpoint):
         super().setup(trainer, pl_module, stage)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if any(trainer.num_val_batches):  # with no validation there is no best
+        if self._has_validated:  # with no validation there is no best
             super().on_train_epoch_end(trainer, pl_module)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._has_validated |= not trainer.sanity_checking
+        super().on_validation_end(trainer, pl_module)
 
     def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
         if trainer.state.fn == "fit":
@@ -106,7 +111,7 @@ class BestCheckpoint(RunCheckpoint):
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         """A resumed run takes along the best checkpoint so far, scored on today's data."""
-        best, self._earlier = self._earlier, None
+        best, self._earlier, self._has_validated = self._earlier, None, False
         scores = best and selection.validation_scores(pl_module, best["state_dict"])
         if not best or not scores or trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
@@ -118,7 +123,8 @@ class BestCheckpoint(RunCheckpoint):
         self.show_to_loggers(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not selection.averages_at_the_end(trainer) or self.best_model_score is None:
+        was_scored = self._has_validated and not selection.averages_at_the_end(trainer)
+        if was_scored or trainer.fast_dev_run:  # type: ignore[attr-defined]
             return
         if scores := selection.validation_scores(pl_module):
             pl_module.scores["val"] = scores

@@ -1,7 +1,8 @@
 """Choosing the weights of least validation regret, among the epochs and two other rivals.
 
 A resumed run's earlier best is scored again, since the validation data may have grown. The weights
-that stochastic weight averaging leaves at the very end are scored too, since no epoch had them.
+at the very end are scored too where no validation saw them: after stochastic weight averaging, and
+after a run that was too short to validate at all.
 """
 
 import copy
@@ -74,6 +75,7 @@ class BestWeights(Callback):
         self._best: tuple[Scores, dict[str, Any]] | None = None
         self._validated: dict[str, Any] = {}
         self._resumed: list[dict[str, Any]] = []
+        self._has_validated = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -90,6 +92,7 @@ class BestWeights(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         resumed, self._resumed, self._best = self._resumed, [], None
+        self._has_validated = False
         for weights in resumed:
             self._offer(validation_scores(pl_module, weights), weights)
 
@@ -102,12 +105,13 @@ class BestWeights(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.state.fn == "fit" and not trainer.sanity_checking:
             self._offer(pl_module.scores["val"], self._validated)
+            self._has_validated = True
 
     def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
         self._validated = {}
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if averages_at_the_end(trainer):
+        if averages_at_the_end(trainer) or not self._has_validated:
             self._offer(validation_scores(pl_module), copy.deepcopy(pl_module.state_dict()))
         self._restore(pl_module)
 

@@ -33,6 +33,17 @@ def test_a_checkpoint_alone_rebuilds_model_and_data():
         pno.SPOPlus.load_from_checkpoint(last)
 
 
+@pytest.mark.parametrize("kind", [pno.SPOPlus, pno.Regressor])
+@pytest.mark.parametrize("short", [{"check_val_every_n_epoch": 5}, {"max_steps": 1}])
+def test_a_run_too_short_to_validate_keeps_its_last_weights_as_the_best(kind, short):
+    data = pno.SyntheticKnapsack(train_samples=64, val_samples=8, items=8)
+    method = pno.fit(kind(), data, max_epochs=2, default_root_dir="run", **short)
+    regret = pno.evaluate(method, data, "val")["regret"]
+    assert method.scores["val"]["regret"] == regret
+    assert read_record("run/checkpoints/best.ckpt")["scores"]["val"]["regret"] == regret
+    assert pno.evaluate("run/checkpoints/best.ckpt", data, "val")["regret"] == regret
+
+
 def test_defaults_are_written_out():
     record = read_record(saved(pno.SPOPlus(), Tensors()))
     assert record["model"]["init_args"]["learning_rate"] == 1e-3
