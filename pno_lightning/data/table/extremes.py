@@ -16,6 +16,33 @@ def absurd(values: np.ndarray, median: float, reach: float) -> np.ndarray:
     return far
 
 
+def usual_extent(values: np.ndarray) -> list[float] | None:
+    """The median and the reach of the numbers that don't stand alone, if they vary."""
+    usual = values[~np.isnan(values) & ~isolated(values)]
+    return _extent(usual) if len(usual) and np.ptp(usual) else None
+
+
+def _extent(values: np.ndarray) -> list[float]:
+    median = float(np.median(values))
+    return [median, float(np.abs(values - median).max())]
+
+
+def isolated_so_far(values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Which values stood alone among those up to their own time, whatever came later."""
+    alone, end = np.zeros(len(values), bool), 0
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[times[rows].argsort(kind="stable")]
+    suspects = np.ones(len(rows), bool)  # of the rows after `end`
+    while suspects.any():
+        time = times[rows[end + suspects.argmax()]]
+        start, end = (int(np.searchsorted(times[rows], time, side)) for side in ("left", "right"))
+        past, later = rows[:end], rows[end:]
+        alone[rows[start:end]] = isolated(values[past])[start:]
+        alone[later] = np.isin(values[later], values[past][alone[past]])  # a code stays one
+        suspects = absurd(values[later], *_extent(values[past][~alone[past]])) & ~alone[later]
+    return alone
+
+
 def isolated(values: np.ndarray) -> np.ndarray:
     """Which values stand alone. A heavy tail has no such gap below it, and stays."""
     filled = values[~np.isnan(values)]

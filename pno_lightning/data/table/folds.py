@@ -48,6 +48,9 @@ class _WindowLoading(Loading):
     window: Window | None = None
     departures: list[str] = field(default_factory=list)
 
+    def _times(self) -> np.ndarray:
+        return _periods(self.instances)
+
     def _splits(self, values: Values) -> np.ndarray:
         self._require_a_choice(values)
         instances, periods = self.instances, _periods(self.instances)
@@ -65,7 +68,10 @@ class _WindowLoading(Loading):
 
     def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:
         self.learned = {"features": encoding.rules}
-        scored, self.departures = assigned[self.instances.codes] == TEST, list(encoding.notes)
+        scored, self.departures = (
+            assigned[self.instances.codes] == TEST,
+            [*self.derived.notes, *encoding.notes],
+        )
         forecast = set(map(plain_header, self.table.forecast))
         for column, blank in encoding.blank.items():
             if plain_header(column) in forecast and (count := (blank & scored).sum()):

@@ -19,6 +19,7 @@ from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.parameters import Values, refuse_codes, refuse_extremes
 from pno_lightning.data.table.periods import Periods
 from pno_lightning.data.table.reading import read_sheet
+from pno_lightning.data.table.series import Derived
 from pno_lightning.data.table.sheet import Sheet, plain_header, some
 from pno_lightning.data.table.splits import DROPPED, SPLITS, TEST, TRAIN, VAL
 from pno_lightning.errors import InputError
@@ -48,13 +49,13 @@ class Loading:
         items = Items(instances, table.item, given_order)
         axes = {} if table.item_order else dict(self.learned.get("axes", {}))
         self.layout = layout = Layout(items, table.parameters.problem, axes)
-        sheet = self._with_series(items)
+        self.derived = self._derived(items)
         values = table.parameters.read(layout, with_targets=not deciding)
         if deciding:
             output.refuse_taken_names(instances.sheet, table.parameters)
         elif table.extremes == "error" and "train" not in self.learned:
             for column in table.parameters.targets:
-                refuse_extremes(layout, column)
+                refuse_extremes(layout, column, self._times())
         if table.extremes == "error":
             for columns in table.parameters.known.values():
                 for column in columns:
@@ -64,14 +65,15 @@ class Loading:
         if self.purpose != "fit" and not table.optional_items:
             expectations.hold_items(layout, self.learned.get("items", []))
         assigned = np.where(instances.kept, TEST, DROPPED) if deciding else self._splits(values)
-        encoding = self._encoding(sheet, assigned)
+        encoding = self._encoding(assigned)
         assigned[~instances.kept] = DROPPED
         if self.purpose == "fit":
             self._learn(encoding, assigned)
             if idle := [rule["column"] for rule in encoding.rules if not width(rule)]:
                 names = some(map(repr, idle), len(idle))
                 self.notes.append(f"Unused, as their values never vary or never repeat: {names}.")
-        self.notes += [*instances.notes, *self._absences(values), *encoding.notes]
+        self.notes += [*instances.notes, *self._absences(values), *self.derived.notes]
+        self.notes += encoding.notes
         self.members = {name: np.flatnonzero(assigned == at) for at, name in enumerate(SPLITS)}
         if deciding:
             self.members = {"predict": self.members["test"]}
@@ -80,6 +82,7 @@ class Loading:
             # The cells are now needed only to name an instance.
             named = instances.sheet.select(instances.columns)
             instances.sheet = items.sheet = layout.sheet = named
+            del self.derived
             if instances.periods:
                 instances.periods.sheet = named
         return self._samples(encoding, values)
@@ -121,7 +124,7 @@ class Loading:
         sheet.date_format, sheet.trained_units = table.date_format, self.learned.get("units", {})
         return sheet
 
-    def _with_series(self, items: Items) -> Sheet:
+    def _derived(self, items: Items) -> Derived:
         table, instances = self.table, self.instances
         needed, history = np.zeros(len(instances), bool), None
         if instances.periods and table.series.windows:
@@ -134,7 +137,11 @@ class Loading:
                 needed = instances.holding(periods.numbers == periods.numbers.max()) | bool(history)
                 instances.droppable = ~needed
         series = [*table.instance, *items.series]
-        return table.series.extended(instances, series, items.codes, history, needed)
+        return Derived(table.series, instances, series, items.codes, history, needed)
+
+    def _times(self) -> np.ndarray | None:
+        """Each instance's rank in time, where later rows mustn't change how it is read."""
+        return None
 
     def _splits(self, values: Values) -> np.ndarray:
         """Each instance's split. One that the model has met stays where it was."""
@@ -180,9 +187,13 @@ class Loading:
                 "one decision share, or give a timestamp as `time`, with a `period` such as day."
             )
 
-    def _encoding(self, sheet: Sheet, assigned: np.ndarray) -> Encoding:
+    def _encoding(self, assigned: np.ndarray) -> Encoding:
         table, by_row = self.table, assigned[self.instances.codes]
-        rules = self.learned.get("features") or self._rules(sheet, np.flatnonzero(by_row == TRAIN))
+        training = np.flatnonzero(by_row == TRAIN)
+        # A checkpoint may hold no extents, and then only the rows at hand can tell.
+        judging = training if self.purpose == "fit" else np.arange(len(by_row))
+        sheet = self.derived.sheet(self.learned.get("extents", {}), judging)
+        rules = self.learned.get("features") or self._rules(sheet, training)
         derived = set(table.series.names)
         fitted = [rule["column"] for rule in rules if rule["column"] not in derived]
         given = [column for column in table.features or () if column not in derived]
@@ -236,6 +247,7 @@ class Loading:
         self.learned = self.learned | {
             "features": encoding.rules,
             "axes": self.layout.axes,
+            "extents": self.derived.extents,
             "units": encoding.sheet.units | self.learned.get("units", {}),
             "dates": self.instances.readings,
             "met": self.sketches.recorded(self.learned.get("met", []), sketched, assigned),

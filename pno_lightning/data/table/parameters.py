@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pno_lightning.data.table import cells, names, units
-from pno_lightning.data.table.extremes import CODES, FAR_FOR_A_CODE, isolated
+from pno_lightning.data.table.extremes import CODES, FAR_FOR_A_CODE, isolated, isolated_so_far
 from pno_lightning.data.table.layout import Layout
 from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.sheet import Sheet, first, plain_header, some
@@ -177,11 +177,18 @@ def _numbers(sheet: Sheet, column: str, name: str, parameter: Parameter) -> np.n
     return np.where(numbers == ABSENT, np.nan, numbers)[keys.codes]
 
 
-def refuse_extremes(layout: Layout, column: str) -> None:
-    """One outcome of 999999 would outweigh all the others, in training and in the scores."""
+def refuse_extremes(layout: Layout, column: str, times: np.ndarray | None) -> None:
+    """One outcome of 999999 would outweigh all the others, in training and in the scores.
+
+    With each instance's rank in `times`, no later outcome has a say in whether it is dropped.
+    """
     instances, sheet = layout.instances, layout.sheet
-    extreme = isolated(cells.numbers(sheet, column))
-    if (row := instances.first_faulty(extreme, f"with an absurd {column!r}")) is not None:
+    values = cells.numbers(sheet, column)
+    extreme = to_drop = isolated(values)
+    if times is not None and instances.droppable.any():
+        to_drop = isolated_so_far(values, times[instances.codes])
+    instances.drop_if_allowed(instances.holding(to_drop), f"with an absurd {column!r}")
+    if (row := first(extreme & instances.kept[instances.codes])) is not None:
         raise sheet.fault(
             row,
             column,

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from pno_lightning.data.table import cells
-from pno_lightning.data.table.extremes import isolated
+from pno_lightning.data.table.extremes import absurd, usual_extent
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.periods import HOUR, Periods
 from pno_lightning.data.table.sheet import Sheet, first, plain_header
@@ -49,43 +49,91 @@ class Series:
         self.looked_back = list(dict.fromkeys([*self.lags, *self.rolling]))
         self.names = [*self.windows, *(f"{c} {how}" for c in self.relative for how in RELATIONS)]
 
-    def extended(
+
+class Derived:
+    """A sheet's derived columns. Instances that lack their past are left out at once.
+
+    Args:
+        series: The columns whose values stay the same from a row to its earlier ones.
+        order: Each row's rank, which says who its neighbours are.
+        history: More rows to look back at.
+        needed: The instances for which a missing past is an error.
+    """
+
+    def __init__(
         self,
+        wanted: Series,
         instances: Instances,
         series: list[str],
         order: np.ndarray,
         history: Periods | None,
         needed: np.ndarray,
-    ) -> Sheet:
-        """The sheet with the derived columns. Instances that lack their past are left out.
+    ) -> None:
+        self.wanted, self.instances, self.order = wanted, instances, order
+        self.extents: dict[str, list[float] | None] = {}
+        self.notes: list[str] = []
+        if taken := [name for name in wanted.names if name in instances.sheet]:
+            raise InputError(
+                f"{instances.sheet.name} has a column {taken[0]!r}, which is derived. Rename it."
+            )
+        self._lagged: dict[str, np.ndarray] = {}
+        if not wanted.windows:
+            return
+        self._past = past = _Past(instances, series, history)
+        self._values = {column: past.values(column, needed.any()) for column in wanted.looked_back}
+        lacking = np.zeros(len(instances), bool)
+        for name, (column, window) in wanted.windows.items():
+            self._lagged[name], without = past.mean(self._values[column], window)
+            past.require(without, column, window, needed)
+            lacking |= without
+        if needed.any() and lacking.any():  # deciding: the first rows are the past
+            numbers = past.own.numbers[instances.first_rows]
+            instances.kept &= numbers >= numbers[~lacking].min()
+        instances.drop(lacking, "without the earlier periods that lags need")
+
+    def sheet(self, trained: dict[str, list[float] | None], judging: np.ndarray) -> Sheet:
+        """The sheet with those columns.
+
+        A slip such as 999999 is kept out of means and neighbours, in which it would spoil many
+        rows. A plain lag carries it to one row, where that feature's own rule meets it.
 
         Args:
-            series: The columns whose values stay the same from a row to its earlier ones.
-            order: Each row's rank, which says who its neighbours are.
-            history: More rows to look back at.
-            needed: The instances for which a missing past is an error.
+            trained: Each column's usual extent, as far as training has learned it.
+            judging: The rows that tell the extent of any other.
         """
-        sheet = instances.sheet
-        if taken := [name for name in self.names if name in sheet]:
-            raise InputError(
-                f"{sheet.name} has a column {taken[0]!r}, which is derived. Rename it."
-            )
-        if self.windows:
-            past = _Past(instances, series, history)
-            lagged = {name: past.mean(*window, needed) for name, window in self.windows.items()}
-            if needed.any() and past.lacking.any():  # deciding: the first rows are the past
-                numbers = past.own.numbers[instances.first_rows]
-                instances.kept &= numbers >= numbers[~past.lacking].min()
-            instances.drop(past.lacking, "without the earlier periods that lags need")
-            sheet = sheet.with_columns(lagged)
-        added = {
-            f"{column} {how}": values
-            for column in self.relative
-            for how, values in zip(
-                RELATIONS, _beside(instances, _sound(sheet, column), order), strict=True
-            )
-        }
-        return sheet.with_columns(added) if added else sheet
+        sheet, self.extents = self.instances.sheet, dict(trained)
+        for column in self.wanted.rolling:
+            values = self._values[column]
+            if (sound := self._sound(column, values, judging, self._past.groups)) is not values:
+                for name, (source, window) in self.wanted.windows.items():
+                    if source == column and len(window) > 1:
+                        self._lagged[name] = self._past.mean(sound, window)[0]
+        sheet, added = sheet.with_columns(self._lagged), {}
+        for column in self.wanted.relative:
+            values = cells.numbers(sheet, column)
+            sound = self._sound(column, values, judging, self.instances.codes)
+            names = (f"{column} {how}" for how in RELATIONS)
+            added |= dict(zip(names, _beside(self.instances, sound, self.order), strict=True))
+        return sheet.with_columns(added)
+
+    def _sound(
+        self, column: str, values: np.ndarray, judging: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """Without its slips. Most of a group is none, and stays to be refused as another unit."""
+        if column not in self.extents:
+            self.extents[column] = usual_extent(values[judging])
+        extent = self.extents[column]
+        if extent is None or not (far := absurd(values, *extent)).any():
+            return values
+        codes = np.unique(groups, return_inverse=True)[1]
+        far &= (np.bincount(codes, far) <= np.maximum(np.bincount(codes) / 2, 1))[codes]
+        note = (
+            f"Column {column!r}: {far.sum():,} value(s) so far outside training's range that "
+            "means and neighbours leave them out."
+        )
+        if far.any() and note not in self.notes:
+            self.notes.append(note)
+        return np.where(far, np.nan, values)
 
 
 class _Past:
@@ -94,7 +142,6 @@ class _Past:
     def __init__(self, instances: Instances, series: list[str], history: Periods | None) -> None:
         assert instances.periods
         self.instances, self.own = instances, instances.periods
-        self.lacking = np.zeros(len(instances), bool)
         self.sources = [self.own, *([history] if history else [])]
         self.numbers = np.concatenate([source.numbers for source in self.sources])
         slots = np.concatenate([source.slots for source in self.sources])
@@ -110,17 +157,23 @@ class _Past:
         text = pa.concat_arrays([source.sheet.text(column) for source in self.sources])
         return cells.canonical(text).dictionary_encode().indices.to_numpy().astype(np.int64)
 
-    def mean(self, column: str, window: range, needed: np.ndarray) -> np.ndarray:
-        """Over those periods back. A slot that the clocks skipped takes the one before it."""
-        count = len(self.own.numbers)
-        values = np.concatenate(
+    def values(self, column: str, deciding: bool) -> np.ndarray:
+        """The column's numbers in the table's own rows, and then in the history's."""
+        return np.concatenate(
             [
-                _sound(source.sheet, column)
-                if column in source.sheet or not (source is self.own and needed.any())
-                else np.full(count, np.nan)  # tomorrow's rows need not have it
+                cells.numbers(source.sheet, column)
+                if column in source.sheet or not (source is self.own and deciding)
+                else np.full(len(source.sheet), np.nan)  # tomorrow's rows need not have it
                 for source in self.sources
             ]
         )
+
+    def mean(self, values: np.ndarray, window: range) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's mean over those periods back, and which instances lack them.
+
+        A slot that the clocks skipped takes the one before it.
+        """
+        count = len(self.own.numbers)
         filled = np.flatnonzero(~np.isnan(values))
         keys, rows = np.unique(self.keys[filled], return_index=True)
         rows, numbers, span = filled[rows], self.own.numbers, self.slots.max() + 1
@@ -137,10 +190,9 @@ class _Past:
         codes = self.instances.codes
         share = np.bincount(codes, (found > 0) & reaches) / np.bincount(codes)
         # Items come and go, but slots don't.
-        self._require(share <= MOST_SLOTS * self.slots.any(), column, window, needed)
-        return total / np.where(found > 0, found, np.nan)
+        return total / np.where(found > 0, found, np.nan), share <= MOST_SLOTS * self.slots.any()
 
-    def _require(self, lacking: np.ndarray, column: str, window: range, needed: np.ndarray) -> None:
+    def require(self, lacking: np.ndarray, column: str, window: range, needed: np.ndarray) -> None:
         instances, period = self.instances, self.own.period
         if lacking.all() and not needed.any():
             needed = lacking
@@ -151,12 +203,6 @@ class _Past:
                 f"{column!r} from {back} {period}(s) before, for its lags, and that is missing. "
                 "Add those rows, or give their file as --data.history."
             )
-        self.lacking |= lacking
-
-
-def _sound(sheet: Sheet, column: str) -> np.ndarray:
-    values = cells.numbers(sheet, column)
-    return np.where(isolated(values), np.nan, values)
 
 
 def _beside(instances: Instances, values: np.ndarray, order: np.ndarray) -> Iterator[np.ndarray]:

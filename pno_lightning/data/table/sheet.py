@@ -77,6 +77,8 @@ class Sheet:
         return replace(self, cells=self.cells.select(sorted(set(map(self.find, columns)))))
 
     def with_columns(self, added: dict[str, np.ndarray]) -> "Sheet":
+        if not added:
+            return self
         columns = [*self.cells.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
         return replace(self, cells=pa.table(columns, [*self.headers, *added]))
 
