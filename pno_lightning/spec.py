@@ -174,7 +174,9 @@ def find_class(path: str) -> type:
     """The built-in or already imported class of that name."""
     package, _, name = path.rpartition(".")
     if package == "pno_lightning" and name in pno_lightning.__all__:
-        getattr(pno_lightning, name)
+        built_in = getattr(pno_lightning, name)
+        if isinstance(built_in, type) and issubclass(built_in, Configurable):
+            return built_in
     # The newest definition wins, as when a notebook cell is run again.
     for cls in reversed(list(subclasses(Configurable))):
         if class_path(cls) == path:

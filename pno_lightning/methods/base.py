@@ -216,6 +216,9 @@ class Method(Adjustable, RunModule):
     def deciding_for(self, task: Task) -> Iterator[None]:
         """Take another task of the same kind for a while, and then be as before."""
         with self.lock:
+            if task == self.task:
+                yield
+                return
             before = self.task.problem, self.oracle, self._solver_seconds
             try:
                 self.take_task(task)
@@ -228,7 +231,7 @@ class Method(Adjustable, RunModule):
     @property
     def lock(self) -> "threading.RLock":
         """Threads take turns, since a call may swap the problem or the network's mode."""
-        return _locks.setdefault(self, threading.RLock())
+        return _locks.get(self) or _locks.setdefault(self, threading.RLock())
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         with self.ranks.failing_together(), self.full_precision():
@@ -247,6 +250,8 @@ class Method(Adjustable, RunModule):
         """The index, prediction and decision of each sample that is not padding."""
         prediction, decision = self._predict_and_decide(batch, split)
         columns = {"index": batch.index, "prediction": prediction, "decision": decision}
+        if batch.weight.all():
+            return columns
         return {name: column[batch.weight.cpu() > 0] for name, column in columns.items()}
 
     def score_batch(self, batch: Batch, split: str) -> Columns:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pno_lightning.data.table import units
-from pno_lightning.data.table.sheet import Sheet, trimmed
+from pno_lightning.data.table.sheet import Sheet, is_text, trimmed
 
 GAPS = ["", "?", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat"]
 NOTATIONS = {
@@ -84,11 +84,12 @@ def numbers(sheet: Sheet, column: str, unit: str = "") -> np.ndarray:
 
 def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
     """Numbers may have a unit, by default the column's own. Times and durations count in hours."""
-    kind = sheet.column(column).type
+    given = sheet.column(column)
+    kind = given.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return Numbers(*_finite(_floats(sheet.column(column))))
+        return Numbers(*_finite(_floats(given)))
     if pa.types.is_duration(kind):
-        hours = flags(sheet.column(column)) / np.timedelta64(1, "h")
+        hours = flags(given) / np.timedelta64(1, "h")
         return Numbers(*_finite(hours))
     text = pc.utf8_lower(sheet.text(column))
     gaps = is_gap(text)
@@ -157,7 +158,7 @@ def _hours(text: pa.Array) -> np.ndarray:
 def file_decimal_marks(sheet: Sheet) -> set[str]:
     """The marks that the first rows' numbers prove."""
     if sheet.proven_marks is None:
-        texts = [column for column in sheet.cells[:SAMPLE].columns if column.type == pa.string()]
+        texts = [column for column in sheet.cells[:SAMPLE].columns if is_text(column)]
         sheet.proven_marks = set(filter(None, (_proven_mark(trimmed(text)) for text in texts)))
     return sheet.proven_marks
 
@@ -198,11 +199,14 @@ def _undecorated(text: pa.Array) -> pa.Array:
 
 
 def _finite(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.where(np.isinf(values), np.nan, values), np.isinf(values)
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values), infinite
 
 
 def _floats(values: pa.Array) -> np.ndarray:
-    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
+        return flags(values).astype(float, copy=False)  # quicker than Arrow's cast
+    return flags(values.cast(pa.float64(), safe=False))
 
 
 def flags(values: pa.Array) -> np.ndarray:
@@ -244,9 +248,26 @@ def natural_order(names: pa.Array) -> np.ndarray:
     return order.to_numpy().astype(np.int64)
 
 
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, in a third of the time for the few rows of one decision."""
+    order = values.argsort(kind="stable")
+    ordered, codes = values[order], np.empty(len(values), np.int64)
+    is_new = np.ones(len(values), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    codes[order] = is_new.cumsum() - 1
+    return ordered[is_new], codes
+
+
+def first_rows(codes: np.ndarray) -> np.ndarray:
+    """Where each code first occurs. They count from 0, and leave none out."""
+    rows = np.full(codes.max() + 1, len(codes))
+    np.minimum.at(rows, codes, np.arange(len(codes)))
+    return rows
+
+
 def joint_codes(columns: list[np.ndarray]) -> np.ndarray:
     """Rows grouped by several codes, the first of which counts most in the order."""
     codes = columns[0]
     for column in columns[1:]:
-        codes = np.unique(codes * (column.max() + 1) + column, return_inverse=True)[1]
+        codes = distinct(codes * (column.max() + 1) + column)[1]
     return codes

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from pno_lightning.data.table.cells import SAMPLE, is_gap, matches, plain
 from pno_lightning.data.table.sheet import Sheet
+from pno_lightning.data.table.uniform_dates import uniform_dates
 
 MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -65,13 +66,35 @@ def holds_dates(sheet: Sheet, text: pa.Array) -> bool:
 
 def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     """Training's reading settles what the cells leave open, and which clock they are put on."""
+    text, reading = sheet.text(column), {"day_first": None} | (trained or {})
+    day_first = reading["day_first"] if sheet.day_first is None else sheet.day_first
+    simple = None if sheet.date_format else uniform_dates(text, day_first)
+    if simple and text[0].as_py()[4] != "-":  # the year is last
+        reading["day_first"] = day_first
+    found = Dates(*simple or _in_any_spelling(sheet, column, text, reading), reading)
+    if np.isnan(offsets := found.offsets).all():
+        return found
+    if trained and trained.get("offsets"):
+        return _on_trained_clock(sheet, column, found)
+    zone = getattr(sheet.column(column).type, "tz", None)
+    reading["zone"] = zone if zone and zone[0].isalpha() else None  # a bare offset is no zone
+    reading["offsets"] = np.unique(offsets[~np.isnan(offsets)]).tolist()
+    reading["may_be_british"] = _agrees_with_london(found)
+    return found
+
+
+def _in_any_spelling(
+    sheet: Sheet, column: str, text: pa.Array, reading: Reading
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's local time and offset. What the cells settle is added to `reading`."""
     import pandas as pd
 
-    encoded = sheet.text(column).dictionary_encode()
+    encoded = text.dictionary_encode()
     given, codes = plain(encoded.dictionary), encoded.indices.to_numpy()
-    reading = {"day_first": None} | (trained or {})
     _refuse_half_converted(sheet, column, given, codes)
     local = _by_format(sheet, given)
+    if not np.isnat(local).any():
+        return local[codes], np.full(len(codes), np.nan)
     local = np.where(np.isnat(local), from_serials(given), local)
     text = _respelled(pc.if_else(np.isnat(local), given, ""))
     offsets = _offsets(text)
@@ -88,16 +111,7 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     if (unread := np.isnat(local) & ~is_gap(given)).any():
         for pattern, remedy in REMEDIES.items():
             sheet.refuse((unread & matches(given, pattern))[codes], column, remedy)
-    found = Dates(local[codes], offsets[codes], reading)
-    if np.isnan(offsets).all():
-        return found
-    if trained and trained.get("offsets"):
-        return _on_trained_clock(sheet, column, found)
-    zone = getattr(sheet.column(column).type, "tz", None)
-    reading["zone"] = zone if zone and zone[0].isalpha() else None  # a bare offset is no zone
-    reading["offsets"] = np.unique(offsets[~np.isnan(offsets)]).tolist()
-    reading["may_be_british"] = _agrees_with_london(found)
-    return found
+    return local[codes], offsets[codes]
 
 
 def _refuse_half_converted(sheet: Sheet, column: str, text: pa.Array, codes: np.ndarray) -> None:
@@ -201,10 +215,12 @@ def _on_trained_clock(sheet: Sheet, column: str, found: Dates) -> Dates:
     trained, zone = np.array(reading["offsets"]), reading["zone"]
     if zone is None:
         new = zoned & ~np.isin(found.offsets, trained)
+        if not new.any():
+            return found
         offsets = np.union1d(trained, found.offsets[new])
         # Only the British clock changes between UTC and another offset.
         british = reading["may_be_british"] and _agrees_with_london(found)
-        if not new.any() or (np.ptp(offsets) <= HOUR and (british or 0 not in offsets)):
+        if np.ptp(offsets) <= HOUR and (british or 0 not in offsets):
             return found
         if trained.any():
             hours = " and ".join(f"UTC{offset / HOUR:+g}" for offset in trained)

@@ -12,7 +12,8 @@ def absurd(values: np.ndarray, median: float, reach: float) -> np.ndarray:
     """Which values are far beyond `reach`, the others' greatest distance from the median."""
     distance = np.abs(values - median)
     far = distance > FAR_FOR_A_CODE * reach
-    far[far] = (distance[far] > FAR * reach) | np.isin(np.abs(values[far]), CODES)
+    if far.any():
+        far[far] = (distance[far] > FAR * reach) | np.isin(np.abs(values[far]), CODES)
     return far
 
 

@@ -174,9 +174,11 @@ class Encoding:
         for rule in filter(width, self.rules):
             if "categories" in rule:
                 pool.add_categories(self._categories(rule), width(rule))
-            else:
-                for values in self._amounts(rule) if "median" in rule else self._calendar(rule):
+            elif "median" in rule:
+                for values in self._amounts(rule):
                     pool.add_numbers(values)
+            else:
+                self._add_calendar(rule, pool)
         self.features = pool.finished()
         self.notes += self._out_of_range  # the commonest and least urgent
         if (more := len(self.notes) - MAX_NOTES) > 0:
@@ -185,40 +187,48 @@ class Encoding:
     def _amounts(self, rule: Rule) -> Iterator[np.ndarray]:
         column, median = rule["column"], rule["median"]
         values = cells.numbers(self.sheet, column, rule.get("unit", ""))
-        self._note_blanks(column, np.isnan(values), not rule["gaps"], "took the median")
-        if "range" in rule:
-            low, high = rule["range"]
-            reach = max(high - median, median - low)
-            far = absurd(values, median, reach or np.inf)
-            if far.any():
-                self.absurd[column], values = far, np.where(far, np.nan, values)
-            span = f"training's range of {low:g} to {high:g}"
-            self.notes += self._count(
-                column, far, f"so far outside {span} that they were read as gaps"
-            )
-            self._out_of_range += self._count(
-                column, self.watched & ((values < low) | (values > high)), f"outside {span}"
-            )
+        low, high = rule.get("range", (-np.inf, np.inf))
+        if not low <= values.min() <= values.max() <= high:  # which no gap passes either
+            self._note_blanks(column, np.isnan(values), not rule["gaps"], "took the median")
+            values = self._within_reach(rule, values, low, high)
         # Centred first, since float32 would lose small changes in a large number.
         values = values - median
         cause = "is over 1e18 from the median. Mend or rescale it."
         self.sheet.refuse(np.abs(values) > 1e18, column, cause)
-        yield np.nan_to_num(values)
+        gaps = np.isnan(values)
+        values[gaps] = 0
+        yield values
         if rule["gaps"]:
-            yield np.isnan(values)
+            yield gaps
 
-    def _calendar(self, rule: Rule) -> Iterator[np.ndarray]:
+    def _within_reach(self, rule: Rule, values: np.ndarray, low: float, high: float) -> np.ndarray:
+        """With gaps for the numbers that are far outside training's range."""
+        column, median = rule["column"], rule["median"]
+        far = absurd(values, median, max(high - median, median - low) or np.inf)
+        span = f"training's range of {low:g} to {high:g}"
+        if far.any():
+            self.absurd[column], values = far, np.where(far, np.nan, values)
+            self.notes += self._count(
+                column, far, f"so far outside {span} that they were read as gaps"
+            )
+        self._out_of_range += self._count(
+            column, self.watched & ((values < low) | (values > high)), f"outside {span}"
+        )
+        return values
+
+    def _add_calendar(self, rule: Rule, pool: CompactPool) -> None:
         found = dates(self.sheet, rule["column"], rule)
         moments = found.local if rule.get("local") else found.utc
         present, day = ~np.isnat(moments), np.timedelta64(1, "D")
         self._note_blanks(rule["column"], ~present, True, "have no effect")
         for period, length in (("D", 1.0), ("Y", 365.25)):
             angle = 2 * np.pi * ((moments - moments.astype(f"datetime64[{period}]")) / day) / length
-            yield from (np.nan_to_num(wave(angle)) for wave in (np.sin, np.cos))
-        weekday = moments.astype("datetime64[D]").astype(np.int64) % 7
-        yield from (present & (weekday == number) for number in range(7))
-        hour = moments.astype("datetime64[h]").astype(np.int64) % 24
-        yield from (present & (hour == number) for number in range(rule.get("hours", 0)))
+            for wave in (np.sin, np.cos):
+                pool.add_numbers(np.where(present, wave(angle), 0))
+        for unit, count in (("D", 7), ("h", rule.get("hours", 0))):  # the weekday and the hour
+            if count:
+                codes = moments.astype(f"datetime64[{unit}]").astype(np.int64) % count
+                pool.add_categories(np.where(present, codes, -1), count)
 
     def _categories(self, rule: Rule) -> np.ndarray:
         """Each row's place among the rule's, or -1."""

@@ -1,6 +1,7 @@
 """Which rows form an instance, and which instances are left out."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -42,8 +43,8 @@ class Instances:
         self.columns, self.keys = list(namings), [each.keys for each in namings.values()]
         self.readings = {column: each.reading for column, each in namings.items() if each.reading}
         self.codes = cells.joint_codes([keys.codes for keys in self.keys])  # [rows]
-        self.first_rows = np.unique(self.codes, return_index=True)[1]  # [instances]
-        self.in_time = in_time(list(namings.values()))[self.first_rows].argsort(kind="stable")
+        self.first_rows = cells.first_rows(self.codes)  # [instances]
+        self._namings = list(namings.values())
         if self.order_matters:
             require_clear_order(self.sheet, namings, np.sort(self.first_rows))
         self.kept = np.ones(len(self), bool)
@@ -53,6 +54,11 @@ class Instances:
 
     def __len__(self) -> int:
         return len(self.first_rows)
+
+    @cached_property
+    def in_time(self) -> np.ndarray:
+        """The instances, from the earliest to the latest."""
+        return in_time(self._namings)[self.first_rows].argsort(kind="stable")
 
     def name(self, instance: int) -> str:
         row = self.first_rows[instance]
@@ -82,13 +88,14 @@ class Instances:
 
     def drop_if_allowed(self, faulty: np.ndarray, reason: str) -> np.ndarray:
         """Drop the faulty instances that may go, and return those that are an error."""
-        if not (self.kept & ~faulty).any():  # the fault is then in the settings
-            return faulty & self.kept
-        self.drop(faulty & self.droppable, reason)
+        if faulty.any() and (self.kept & ~faulty).any():  # else the fault is in the settings
+            self.drop(faulty & self.droppable, reason)
         return faulty & self.kept
 
     def first_faulty(self, rows: np.ndarray, reason: str) -> int | None:
         """Likewise for a flag on each row: the first one that is an error."""
+        if not rows.any():
+            return None
         return first(rows & self.drop_if_allowed(self.holding(rows), reason)[self.codes])
 
     def constant(self, column: str, values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,21 @@ class Items:
         self.codes = np.arange(len(self.sheet))
         if self.keys:
             self.codes = cells.joint_codes([each.codes for each in self.keys])
-        self.first_rows = np.unique(self.codes, return_index=True)[1]
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        return cells.first_rows(self.codes)
+
+    @cached_property
+    def cells(self) -> list[Item]:
+        """Each code's item."""
         parts = [each.names.take(each.codes[self.first_rows]).to_pylist() for each in self.keys]
-        self.cells: list[Item] = list(zip(*parts, strict=True))  # by code
+        return list(zip(*parts, strict=True))
+
+    @cached_property
+    def own_ranks(self) -> np.ndarray:
+        """Each row's rank among the items of its instance."""
+        return self.ranks(self.codes)
 
     @property
     def have_names(self) -> bool:
@@ -84,7 +97,7 @@ class Items:
     def ranks(self, codes: np.ndarray) -> np.ndarray:
         """Each row's rank among the distinct codes of its own instance."""
         span, owners = codes.max() + 1, self.instances.codes
-        pairs, inverse = np.unique(owners * span + codes, return_inverse=True)
+        pairs, inverse = cells.distinct(owners * span + codes)
         return inverse - np.searchsorted(pairs, np.arange(len(self.instances)) * span)[owners]
 
     def refuse_empty(self) -> None:

@@ -72,7 +72,7 @@ class Layout:
             items.refuse_empty()
             self.problem = problem.with_items(items.as_edges())
         elif several_predicted and isinstance(problem, Knapsack) and not problem.size:
-            size, weight = items.ranks(items.codes).max() + 1, problem.parameters["weights"].value
+            size, weight = items.own_ranks.max() + 1, problem.parameters["weights"].value
             self.problem = problem.with_arguments(weights=np.full(size, weight))
 
     def place(self, parameters: dict[str, Parameter], values: dict[str, np.ndarray]) -> None:
@@ -84,7 +84,7 @@ class Layout:
         if self._matched or not (self.has_own_items or named):
             items.refuse_empty()
             items.refuse_totals()
-            ranks = items.ranks(items.codes)
+            ranks = items.own_ranks
             alike = self._matched or Placement(ranks, int(ranks.max()) + 1)
             self.placements = dict.fromkeys(parameters, alike)
         elif items.have_names:
@@ -130,7 +130,7 @@ class Layout:
             fitting = self.shapes[name] or (each.width,), (each.width + 1,)
             if shape in fitting or not self.has_own_items:
                 in_order = self.has_own_items and not items.have_names
-                return self._in_order(size, known, items.ranks(items.codes)) if in_order else each
+                return self._in_order(size, known, items.own_ranks) if in_order else each
         if items.have_names and self.placements:
             with contextlib.suppress(InputError):
                 placement = self._on_axis(items.axis("", shape, None), size)
@@ -187,7 +187,7 @@ class Layout:
         """Rows count in the order of time, or of the file. A shorter list takes the first."""
         if len({min(map(len, p.items)) for p in parameters.values() if p.items}) > 1:
             raise InputError(f"to tell the rows of {' and '.join(parameters)} apart, give `item`.")
-        instances, ranks = self.instances, self.items.ranks(self.items.codes)
+        instances, ranks = self.instances, self.items.own_ranks
         size = max(parameter.size or 0 for parameter in parameters.values())
         counts = np.bincount(instances.codes)
         self._refuse_repeats()
@@ -240,7 +240,10 @@ class Layout:
         unique = {id(p): p.places for p in self.placements.values() if not p.repeats}
         for codes in unique.values() or [self.items.codes]:
             pairs = instances.codes * (codes.max() + 2) + codes + 1
-            _, earliest, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+            different, inverse = cells.distinct(pairs)
+            if len(different) == len(pairs):
+                continue
+            earliest = cells.first_rows(inverse)
             again = (earliest[inverse] != np.arange(len(codes))) & (codes != ABSENT)
             if (row := instances.first_faulty(again, "with an item twice")) is not None:
                 raise self.sheet.fault(

@@ -294,6 +294,10 @@ class _RowSamples(Samples):
     def label_rows(self) -> int:
         return len(self)
 
+    def check(self, task: Task, split: str) -> None:
+        if split != "predict":  # its labels are zeros, and the encoding has checked its features
+            super().check(task, split)
+
 
 @rank_zero_only
 def announce(message: str) -> None:

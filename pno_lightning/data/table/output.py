@@ -86,9 +86,9 @@ class Result:
             if placement and not (name == "decision" and name in self.by_row):
                 self.by_row[self._free(name)] = self._beside_rows(placement, decisions[:, entries])
                 shown[entries[placement.places[placement.places != ABSENT]]] = True
-            for entry, label in zip(entries, _entry_names(name, variable), strict=True):
-                if not shown[entry]:
-                    self.by_instance[label] = decisions[:, entry]
+            rest = np.flatnonzero(~shown[entries]).tolist()
+            labels = _entry_names(name, variable, rest)
+            self.by_instance |= zip(labels, decisions.T[entries[rest]], strict=True)
         if "decision" in self.by_row and (self.by_row["decision"] % 1 == 0).all():
             self.by_row["decision"] = self.by_row["decision"].astype(int)
 
@@ -174,12 +174,17 @@ def _priced_entries(problem: Problem, width: int) -> np.ndarray | None:
         return None
 
 
-def _entry_names(name: str, variable: Variable) -> list[str]:
-    if variable.names or not variable.places.shape:
-        return variable.names or [name]
-    labels = Placement(variable.places, variable.places.size, variable.items).labels()
-    if not variable.items:
-        labels = [",".join(map(str, index)) for index in np.ndindex(variable.places.shape)]
+def _entry_names(name: str, variable: Variable, places: list[int]) -> list[str]:
+    shape = variable.places.shape
+    if variable.names or not shape or not places:
+        return [(variable.names or [name])[place] for place in places]
+    if variable.items:
+        every = Placement(variable.places, variable.places.size, variable.items).labels()
+        labels = [every[place] for place in places]
+    else:
+        labels = [
+            ",".join(map(str, index)) for index in np.transpose(np.unravel_index(places, shape))
+        ]
     return labels if name == "decision" else [f"{name}[{label}]" for label in labels]
 
 

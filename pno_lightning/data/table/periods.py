@@ -1,5 +1,6 @@
 """A column of timestamps, cut into periods on the local clock."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +15,7 @@ from pno_lightning.data.table.sheet import Sheet
 Period = Literal["hour", "day", "week", "month"]
 UNITS = {"hour": "h", "day": "D", "week": "W", "month": "M"}
 HOUR, DAY = 3600, 86400  # seconds
-CHANGE_MONTHS = [3, 4, 9, 10, 11]
+IS_CHANGE_MONTH = np.isin(np.arange(1, 13), [3, 4, 9, 10, 11])
 
 
 @dataclass
@@ -35,10 +36,10 @@ class Periods:
         self.numbers = whole.astype(np.int64)  # consecutive periods differ by one
         self.starts = whole.astype("datetime64[s]") - shift
         self.slots = (local - self.starts).astype(np.int64)  # seconds into the period
-        month = local.astype("datetime64[M]").astype(np.int64) % 12 + 1
         since_saturday = (local.astype(np.int64) - 2 * DAY) % (7 * DAY)
         night = (since_saturday >= 21 * HOUR) & (since_saturday <= DAY + 4 * HOUR)
-        self.clocks_may_change = night & np.isin(month, CHANGE_MONTHS)
+        night[night] = IS_CHANGE_MONTH[local[night].astype("datetime64[M]").astype(np.int64) % 12]
+        self.clocks_may_change = night
 
     def name(self, row: int) -> str:
         return self.spelled(self.starts[row : row + 1])[0]
@@ -48,26 +49,26 @@ class Periods:
         return np.datetime_as_string(starts, unit).tolist()  # type: ignore[call-overload]
 
     def naming(self) -> Naming:
-        starts, codes = np.unique(self.starts, return_inverse=True)
-        names = pa.array(np.datetime_as_string(starts.astype("datetime64[us]")))
+        starts, codes = cells.distinct(self.starts)
+        names = pa.array(np.datetime_as_string(starts, "us").tolist(), pa.string())
         return Naming(cells.Keys(codes, names), codes, "date", self.dates.reading)
 
     def slot_keys(self, series: np.ndarray) -> cells.Keys:
         """The slots in time's order. `series` groups the rows in which each may occur once."""
-        order = np.lexsort([self.dates.utc, self.slots, series])
-        again = np.zeros(len(order), bool)
-        again[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(self.slots[order]) == 0)
-        again &= self.clocks_may_change
+        again = np.zeros(len(series), bool)
+        if self.clocks_may_change.any():
+            order = np.lexsort([self.dates.utc, self.slots, series])
+            again[order[1:]] = (np.diff(series[order]) == 0) & (np.diff(self.slots[order]) == 0)
+            again &= self.clocks_may_change
         # The hour that comes twice is gone through whole, and then once more.
         ranks = (self.slots // HOUR * 2 + again) * HOUR + self.slots % HOUR
-        _, rows, codes = np.unique(ranks, return_index=True, return_inverse=True)
-        names = [
-            _slot_name(self.slots[row], self.period) + " again" * int(again[row]) for row in rows
-        ]
-        return cells.Keys(codes, pa.array(names))
+        distinct, codes = cells.distinct(ranks)
+        return cells.Keys(codes, _slot_names(tuple(distinct.tolist()), self.period))
 
     def change_clocks(self, instances: np.ndarray, slots: cells.Keys) -> np.ndarray:
         """Which instances have an hour twice, or lack one, in a night when clocks may change."""
+        if not self.clocks_may_change.any():
+            return np.zeros(instances.max() + 1, bool)
         order = np.lexsort([self.slots, instances])
         steps, inside = np.diff(self.slots[order]), np.diff(instances[order]) == 0
         usual = np.median(steps[inside & (steps > 0)]) if (inside & (steps > 0)).any() else 0
@@ -77,7 +78,16 @@ class Periods:
         return np.isin(np.arange(instances.max() + 1), changing)
 
 
+@functools.lru_cache(16)  # each new period has the slots of the last
+def _slot_names(ranks: tuple[int, ...], period: Period) -> pa.Array:
+    names = []
+    for rank in ranks:
+        hour, again = divmod(rank // HOUR, 2)
+        names.append(_slot_name(hour * HOUR + rank % HOUR, period) + " again" * again)
+    return pa.array(names)
+
+
 def _slot_name(seconds: int, period: Period) -> str:
-    day, clock = divmod(int(seconds), DAY)
+    day, clock = divmod(seconds, DAY)
     name = f"{clock // HOUR:02}:{clock // 60 % 60:02}" + f":{clock % 60:02}" * (clock % 60 > 0)
     return name if period in ("hour", "day") else f"day {day + 1} {name}"

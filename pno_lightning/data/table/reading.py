@@ -3,6 +3,7 @@
 import codecs
 import csv
 import itertools
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +46,18 @@ def read_sheet(source: Any, wanted: list[str], encoding: str, tab: str | None = 
 
 def _from_frame(frame: Any) -> Sheet:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    flat, columns = frame.reset_index(named) if named else frame, []
-    for _, series in flat.items():
-        try:
-            columns.append(pa.array(series, from_pandas=True))
-        except pa.ArrowException:  # numbers and text in one column
-            columns.append(pa.array(series.astype("string"), from_pandas=True))
-    return Sheet("the DataFrame", pa.table(columns, list(map(str, flat.columns))), frame.index)
+    flat = frame.reset_index(named) if named else frame
+    headers = list(map(str, flat.columns.tolist()))
+    columns = [partial(_from_series, flat, place) for place in range(len(headers))]
+    return Sheet("the DataFrame", headers, columns, frame.index)
+
+
+def _from_series(frame: Any, place: int) -> pa.Array:
+    series = frame.iloc[:, place]
+    try:
+        return pa.array(series, from_pandas=True)
+    except pa.ArrowException:  # numbers and text in one column
+        return pa.array(series.astype("string"), from_pandas=True)
 
 
 def _from_parquet(path: Path) -> Sheet:
@@ -59,7 +65,8 @@ def _from_parquet(path: Path) -> Sheet:
 
     cells = pyarrow.parquet.read_table(path).replace_schema_metadata()
     kept = [i for i, name in enumerate(cells.column_names) if not name.startswith("__index_level")]
-    return Sheet(str(path), cells.select(kept), range(1, len(cells) + 1))
+    cells = cells.select(kept)
+    return Sheet(str(path), cells.column_names, cells.columns, range(1, len(cells) + 1))
 
 
 def _from_csv(path: Path, wanted: list[str], encoding: str) -> Sheet:
@@ -112,7 +119,8 @@ def _from_csv(path: Path, wanted: list[str], encoding: str) -> Sheet:
         raise InputError(f"{path} has no rows.") from None
     rows = np.setdiff1d(above + 2 + np.arange(len(cells) + len(blank)), blank, assume_unique=True)
     other_encoding = codecs.lookup(encoding).name != "utf-8"
-    sheet = Sheet(str(path), cells, rows, separator, for_spreadsheets=marked or other_encoding)
+    sheet = Sheet(str(path), headers, cells.columns, rows, separator)
+    sheet.for_spreadsheets = marked or other_encoding
     swallowed = pc.match_substring_regex(
         cells.columns[-1], rf"\n(.*[{separator}]){{{min(len(keys) - 1, 100)}}}"
     )

@@ -150,7 +150,7 @@ class _Past:
         self.groups = self.series * (np.ptp(self.numbers) + 1) + self.numbers - self.numbers.min()
         # With one row a period, as at each month's end, its time in the period doesn't matter.
         own = self.groups[: len(self.own.numbers)]
-        self.slots = slots * (len(np.unique(own)) < len(own))
+        self.slots = slots * (len(cells.distinct(own)[0]) < len(own))
         self.keys = self.groups * (self.slots.max() + 1) + self.slots
 
     def _codes(self, column: str) -> np.ndarray:

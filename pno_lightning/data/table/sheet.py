@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,13 +17,16 @@ from pno_lightning.errors import InputError, suggest
 HEADER_WITHIN = 100  # lines
 LISTED = 5  # names in one message
 
+Column = pa.Array | pa.ChunkedArray | Callable[[], pa.Array]  # a function converts it on first use
+
 
 @dataclass
 class Sheet:
     """Text stays text here, so that `007` can be written back as it came."""
 
     name: str
-    cells: pa.Table
+    headers: list[str]
+    columns: list[Column]
     rows: Any  # how the user knows each row: its number in a spreadsheet, or its index
     separator: str | None = None
     decimal: str | None = None  # the mark, if the user gave it
@@ -36,14 +39,13 @@ class Sheet:
     trained_units: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.headers: list[str] = self.cells.column_names
         self._exact, self._plain = defaultdict(list), defaultdict(list)
         for place, header in enumerate(self.headers):
             self._exact[header].append(place)
             self._plain[plain_header(header)].append(place)
 
     def __len__(self) -> int:
-        return self.cells.num_rows
+        return len(self.rows)
 
     def __contains__(self, column: str) -> bool:
         return plain_header(column) in self._plain
@@ -58,8 +60,19 @@ class Sheet:
             raise InputError(f"{self.name} has {len(found)} columns {column!r}. Rename them.")
         return found[0]
 
+    def at(self, place: int) -> pa.Array | pa.ChunkedArray:
+        if callable(convert := self.columns[place]):
+            self.columns[place] = convert()
+        return self.columns[place]
+
+    @property
+    def cells(self) -> pa.Table:
+        return pa.table(list(map(self.at, range(len(self.headers)))), self.headers)
+
     def column(self, name: str) -> pa.Array:
-        values = self.cells.column(self.find(name)).combine_chunks()
+        values = self.at(self.find(name))
+        if isinstance(values, pa.ChunkedArray):
+            values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
     def text(self, name: str, rows: int | None = None) -> pa.Array:
@@ -71,16 +84,18 @@ class Sheet:
             ) from None
 
     def take(self, rows: np.ndarray) -> "Sheet":
-        return replace(self, cells=self.cells.take(rows), rows=self.rows[rows])
+        return replace(self, columns=self.cells.take(rows).columns, rows=self.rows[rows])
 
     def select(self, columns: list[str]) -> "Sheet":
-        return replace(self, cells=self.cells.select(sorted(set(map(self.find, columns)))))
+        places = sorted(set(map(self.find, columns)))
+        headers = [self.headers[place] for place in places]
+        return replace(self, headers=headers, columns=list(map(self.at, places)))
 
     def with_columns(self, added: dict[str, np.ndarray]) -> "Sheet":
         if not added:
             return self
-        columns = [*self.cells.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
-        return replace(self, cells=pa.table(columns, [*self.headers, *added]))
+        columns = [*self.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
+        return replace(self, headers=[*self.headers, *added], columns=columns)
 
     def place(self, row: int, column: str) -> str:
         return f"{self.name}, row {self.rows[row]}, column {column!r}"
@@ -94,12 +109,12 @@ class Sheet:
             raise self.fault(row, column, f"{self.cell(row, column)[:60]!r} {cause}")
 
     def cell(self, row: int, column: str) -> str:
-        value = self.cells.column(self.find(column))[int(row)].as_py()
+        value = self.at(self.find(column))[int(row)].as_py()
         return "" if value is None else str(value)
 
 
 def first(flags: np.ndarray) -> int | None:
-    return int(flags.argmax()) if flags.any() else None
+    return int(flags.argmax()) if np.count_nonzero(flags) else None
 
 
 def some(names: Iterable[Any], count: int, separator: str = ", ") -> str:
@@ -120,5 +135,10 @@ def header_fitness(cells: list[str], wanted: list[str]) -> tuple[int, int]:
     return len(names & set(map(plain_header, cells))), sum(map(bool, cells))
 
 
+def is_text(values: pa.Array) -> bool:
+    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+
+
 def trimmed(values: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
+    text = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    return text.fill_null("") if text.null_count else text

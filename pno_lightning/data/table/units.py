@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pno_lightning.data.table.sheet import Sheet, plain_header, trimmed
+from pno_lightning.data.table.sheet import Sheet, is_text, plain_header, trimmed
 
 CURRENCIES = "eur|usd|gbp|jpy|chf|cad|aud|cny|inr|sek|nok|dkk|pln|brl"
 SIGNS = {"eur": "€", "usd": "$", "gbp": "£", "jpy": "¥"}
@@ -23,7 +23,11 @@ def hold(sheet: Sheet, column: str, values: np.ndarray) -> None:
     if not len(sizes):
         return
     name, rows = _written(sheet, column)
-    found: Unit = {"name": name, "mean": float(sizes.mean()), "largest": float(sizes.max())}
+    found: Unit = {
+        "name": name,
+        "mean": float(sizes.sum() / len(sizes)),
+        "largest": float(sizes.max()),
+    }
     sheet.units[plain_header(column)] = found
     trained = sheet.trained_units.get(plain_header(column), found)
     if name == trained["name"]:
@@ -42,7 +46,7 @@ def hold(sheet: Sheet, column: str, values: np.ndarray) -> None:
 def _written(sheet: Sheet, column: str) -> tuple[str, np.ndarray]:
     """The one unit that the cells name, if any, and the rows that name it."""
     cells, nowhere = sheet.column(column), np.zeros(len(sheet), bool)
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
+    if not is_text(cells):
         return "", nowhere
     if not len(_units(cells[:: len(cells) // SAMPLE + 1]).dictionary):
         return "", nowhere

@@ -37,7 +37,7 @@ def read(path: Path, wanted: list[str], tab: str | None) -> Sheet:
         _column([row[place] if place < len(row) else None for row in filled.values()])
         for place in range(len(headers))
     ]
-    return Sheet(str(path), pa.table(columns, headers), np.array(list(filled)))
+    return Sheet(str(path), headers, columns, np.array(list(filled)))
 
 
 def _find_table(
