@@ -36,6 +36,7 @@ from pno_lightning.predictors.heads import (
     SigmoidHead,
 )
 from pno_lightning.predictors.normalization import SharedBatchNorm
+from pno_lightning.predictors.probes import probe, refuse_other_network
 from pno_lightning.runtime import optimizers
 from pno_lightning.runtime.scores import Columns, badness
 from pno_lightning.spec import describe
@@ -320,9 +321,12 @@ class GradientMethod(Method):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         checkpoint[checkpoints.KEY]["gamma_unit"] = self.gamma_unit if self.uses_gamma else None
+        checkpoint[checkpoints.KEY]["probe"] = probe(self.predictor, checkpoint["state_dict"])
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
+        stored_probe = checkpoint[checkpoints.KEY].get("probe")
+        refuse_other_network(self.predictor, checkpoint["state_dict"], stored_probe)
         if self.uses_gamma and self.gamma_unit is None:  # a run keeps the unit that it began with
             self.gamma_unit = checkpoint[checkpoints.KEY].get("gamma_unit")
         if self.attached_trainer is not None and self.trainer.state.fn == "fit":
