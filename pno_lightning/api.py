@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +15,19 @@ from torch import Tensor
 
 from pno_lightning.checkpoint import read_record, rebuild_as
 from pno_lightning.data import ProblemData, Table
-from pno_lightning.errors import CheckpointError, InputError, require_choice
+from pno_lightning.data.table.module import SETTINGS
+from pno_lightning.errors import CheckpointError, InputError, require_choice, suggest
 from pno_lightning.methods.base import Method
 from pno_lightning.runtime import console
-from pno_lightning.runtime.callbacks import BestCheckpoint
+from pno_lightning.runtime.callbacks import BestCheckpoint, EarlierRunAside
 from pno_lightning.runtime.compatibility import refuse_other_split
 from pno_lightning.runtime.scores import pass_over, score_split, summarize
 from pno_lightning.runtime.selection import BestWeights
 from pno_lightning.runtime.trainers import DEFAULTS
-from pno_lightning.spec import describe, rebuild
+from pno_lightning.spec import class_path, describe, rebuild
 
 Fitted = TypeVar("Fitted", bound=Method)
-_problems: WeakKeyDictionary[Method, tuple[Any, Any]] = WeakKeyDictionary()
+Made = TypeVar("Made")
 
 
 def fit(
@@ -35,8 +36,9 @@ def fit(
     """Train a method, and leave it at the epoch of least validation regret.
 
     By default it trains for 20 epochs on one device, shows no progress and writes no file. Give
-    `default_root_dir` to keep `checkpoints/best.ckpt` and `last.ckpt` in that folder. Without
-    validation data, the method stays at its last epoch.
+    `default_root_dir` to keep `checkpoints/best.ckpt` and `last.ckpt` in that folder. Those of
+    an earlier fit move to `checkpoints.1`, and so on. Without validation data, the method stays at
+    its last epoch.
 
     Args:
         method: What to train, such as `SPOPlus()`. It is changed in place, and returned.
@@ -68,14 +70,18 @@ def fit(
     if ckpt_path and Path(ckpt_path).is_file() and method.fitted_on["data"] is None:
         # Lightning reads the checkpoint only after the data, which needs the run's rules.
         method.fitted_on["learned"] = read_record(ckpt_path)["learned"]
+    callbacks += [EarlierRunAside(), BestWeights()]
     with console.quiet():
-        trainer = Trainer(**defaults | settings, callbacks=[*callbacks, BestWeights()])
+        trainer = Trainer(**defaults | settings, callbacks=callbacks)
         trainer.fit(method, datamodule=data, ckpt_path=ckpt_path, weights_only=True)
     return trainer.lightning_module  # type: ignore[return-value]
 
 
 def evaluate(
-    method: Method | str | Path, data: ProblemData | None = None, split: str = "test"
+    method: Method | str | Path,
+    data: ProblemData | None = None,
+    split: str = "test",
+    **unsaved: Any,
 ) -> dict[str, float]:
     """Score a fitted method's decisions against the best ones in hindsight.
 
@@ -83,6 +89,7 @@ def evaluate(
         method: A fitted method, or the path of its checkpoint.
         data: What to score it on; by default the data that it was fitted on, loaded again.
         split: `test`, `val` or `train`.
+        unsaved: With a path, the `predictor` or `problem` that the checkpoint couldn't hold.
 
     Returns:
         The means of `regret`, `objective` and `optimum`, the `relative_regret`, the `quality` and
@@ -97,10 +104,14 @@ def evaluate(
         (8, True)
     """
     require_choice("split", split, ["train", "val", "test"])
-    method = _fitted(method)
+    if unsaved and not isinstance(method, str | os.PathLike):
+        raise InputError(f"evaluate takes {', '.join(unsaved)} only with a checkpoint's path.")
+    method = _fitted(method, **unsaved)
     if data is None:
         try:
-            data = rebuild_as(ProblemData, method.fitted_on["data"], {})
+            stored = method.fitted_on["data"]
+            shared = unsaved.keys() & stored["init_args"].keys() & {"problem"}
+            data = rebuild_as(ProblemData, stored, {name: unsaved[name] for name in shared})
         except CheckpointError:
             raise InputError("give evaluate the data too: it can't be loaded again.") from None
     with _meeting(method, data, "validate" if split == "val" else "test"):
@@ -112,17 +123,19 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
     """Decide for new samples, whose true values are not known yet.
 
     Args:
-        method: A fitted method, or the path of its checkpoint. It is left as it is.
+        method: A fitted method, or the path of its checkpoint. It is left as it is, and several
+            threads may share it.
         rows: For a method that was fitted on a `Table`, a DataFrame or the path of a file. For any
             other, an array of features with a row for each sample, or data such as `Arrays`, of
             which the test split is taken if it has targets.
         settings: `problem` replaces the problem that the method was fitted for. With a table, the
             others replace the `Table`'s own, such as `encoding`. With an array of features, they
-            are the known parameters, batch first, by keyword or together as `known`.
+            are the known parameters, batch first, by keyword or together as `known`. With a path,
+            `predictor` is the plain network that the checkpoint couldn't hold.
 
     Returns:
         For a table, its rows as a DataFrame, with the predictions and decisions added. Otherwise
-        a mapping from each variable's name to its values, with a row for each sample.
+        a mapping from each variable's name to a tensor of its values, with a row for each sample.
 
     Example:
         >>> import numpy as np
@@ -135,7 +148,10 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
         >>> taken.tolist()
         [[0.0, 1.0, 1.0]]
     """
-    method = _fitted(method, **{key: settings[key] for key in settings.keys() & {"problem"}})
+    unsaved = {key: settings[key] for key in settings.keys() & {"problem"}}
+    if "predictor" in settings and isinstance(method, str | os.PathLike):
+        unsaved["predictor"] = settings.pop("predictor")
+    method = _fitted(method, **unsaved)
     if isinstance(rows, ProblemData):
         if settings:
             raise InputError(f"give {', '.join(settings)} to {type(rows).__name__} itself.")
@@ -158,24 +174,51 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
 
 def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> Any:
     stored = method.fitted_on["data"]
-    problem = settings.get("problem") or _problem_as_given(method)
-    table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
+    if not settings and stored["class_path"] == class_path(Table):
+        table = _blank_table(method).for_rows(rows)
+    else:
+        if strange := sorted(settings.keys() - stored["init_args"].keys() - SETTINGS):
+            raise InputError(
+                f"{strange[0]} is no setting of a Table. {suggest(strange[0], sorted(SETTINGS))} "
+                "To change a parameter of the problem, give another `problem`, or read it from a "
+                "column under `known`."
+            )
+        problem = settings.get("problem") or _problem_as_given(method)
+        table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
     with _meeting(method, table, "predict"):
         decided = pass_over(method, table.predict_dataloader(), method.decided)
     return table.decision_frame(decided, rows)
 
 
+def _once_a_fit(make: Callable[[Method], Made]) -> Callable[[Method], Made]:
+    """Keep what is rebuilt from a method's record, since that takes longer than deciding."""
+    kept: WeakKeyDictionary[Method, tuple[Any, Made]] = WeakKeyDictionary()
+
+    def made(method: Method) -> Made:
+        stored, entry = method.fitted_on["data"], kept.get(method)
+        if entry is None or entry[0] is not stored:
+            with method.lock:
+                entry = kept[method] = stored, make(method)
+        return entry[1]
+
+    return made
+
+
+@_once_a_fit
+def _blank_table(method: Method) -> Table:
+    settings = {"path": None, "problem": _problem_as_given(method)}
+    return rebuild_as(Table, method.fitted_on["data"], settings)
+
+
+@_once_a_fit
 def _problem_as_given(method: Method) -> Any:
-    """The table's problem, before its rows completed it. Rebuilding takes longer than deciding."""
-    stored = method.fitted_on["data"]["init_args"]["problem"]
-    with method.lock:
-        if method not in _problems or _problems[method][0] is not stored:
-            try:
-                is_own = describe(method.task.problem) == stored
-                _problems[method] = stored, method.task.problem if is_own else rebuild(stored)
-            except CheckpointError:  # it can't be stored, but the method still holds it
-                return method.task.problem
-        return _problems[method][1]
+    """The table's problem, before its rows completed it."""
+    stored, own = method.fitted_on["data"]["init_args"]["problem"], method.task.problem
+    try:
+        given = own if describe(own) == stored else rebuild(stored)
+    except CheckpointError:  # it can't be stored, but the method still holds it
+        return own
+    return own if describe(own) == describe(given) else given  # it may have gained a default
 
 
 def _as_array(features: Any) -> Any:

@@ -216,7 +216,7 @@ class Method(Adjustable, RunModule):
     def deciding_for(self, task: Task) -> Iterator[None]:
         """Take another task of the same kind for a while, and then be as before."""
         with self.lock:
-            if task == self.task:
+            if task.problem is self.task.problem and task == self.task:
                 yield
                 return
             before = self.task.problem, self.oracle, self._solver_seconds

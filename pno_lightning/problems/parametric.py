@@ -217,13 +217,18 @@ class ParametricProblem(Problem):
         }
 
     def item_decisions(self, decisions: Any) -> Any:
-        linear = self.objective_function.coefficients
-        if isinstance(linear, str):
+        if isinstance(self.objective_function.coefficients, str):
             return decisions
-        own = linear.matrices.get(self.objective)
-        if own is None or (np.diff(own.tocsc().indptr) != 1).any():
+        if self._priced_variables is None:
             raise InputError("the objective has no one variable for each value. Use by_name().")
-        return decisions[..., own.tocsc().indices.tolist()]
+        return decisions[..., self._priced_variables]
+
+    @cached_property
+    def _priced_variables(self) -> list[int] | None:
+        own = getattr(self.objective_function.coefficients, "matrices", {}).get(self.objective)
+        if own is None or (np.diff(own.tocsc().indptr) != 1).any():
+            return None
+        return own.tocsc().indices.tolist()
 
     def arrange(self, size: int, parameters: Parameters) -> Parameters:
         arranged = {}

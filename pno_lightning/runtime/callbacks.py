@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data.batches import widest_float
+from pno_lightning.files import writing
 from pno_lightning.runtime import selection
 from pno_lightning.runtime.scores import badness, criterion
 
@@ -139,6 +140,24 @@ class BestCheckpoint(RunCheckpoint):
         self.best_model_path = self.kth_best_model_path = path
         self.best_model_score = self.kth_value = self.current_score = regret
         self.best_k_models, self._scores = {path: regret}, scores
+
+
+class EarlierRunAside(Callback):
+    """Moves another run's checkpoints to `checkpoints.N`, so that `best.ckpt` is this run's."""
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        ours = [each for each in trainer.checkpoint_callbacks if isinstance(each, RunCheckpoint)]
+        if not ours or not trainer.is_global_zero or trainer.fast_dev_run:  # type: ignore[attr-defined]
+            return
+        folder = Path(str(ours[0].dirpath)).resolve()
+        if trainer.ckpt_path and Path(trainer.ckpt_path).resolve().parent == folder:
+            return
+        if earlier := [path for name in ("best", "last") for path in folder.glob(f"{name}.ckpt")]:
+            names = (folder.with_name(f"{folder.name}.{number}") for number in itertools.count(1))
+            with writing(aside := next(name for name in names if not name.exists())):
+                aside.mkdir()
+                for path in earlier:
+                    path.rename(aside / path.name)
 
 
 def run_checkpoints(folder: Path | None = None) -> list[Callback]:

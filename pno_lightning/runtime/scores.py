@@ -87,7 +87,7 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
             yield
     finally:
         for layer, mode in modes:
-            layer.training = mode
+            vars(layer)["training"] = mode  # past a module's slow __setattr__
 
 
 def pass_over(
@@ -172,11 +172,15 @@ def baseline_scores(
 
 
 def join(parts: list[Columns]) -> Columns:
+    if len(parts) == 1:
+        return parts[0]
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
 def gather(parts: list[Columns], ranks: Ranks) -> Columns:
     """All processes' rows in the order of `index`, without the padding, whose index is -1."""
     columns = join(ranks.gather(join(parts)))
+    if len(columns["index"]) == 1 and columns["index"].item() >= 0:  # one decision, as in serving
+        return columns
     index, order = columns["index"].sort()
     return {name: column[order[index >= 0]] for name, column in columns.items()}

@@ -64,7 +64,7 @@ def truths_as_digits(text: pa.Array) -> pa.Array:
 
 
 def is_gap(text: pa.Array) -> np.ndarray:
-    return flags(pc.is_in(text, pa.array(GAPS)))
+    return flags(pc.is_in(text, pa.array(GAPS, pa.string())))
 
 
 class Numbers(NamedTuple):

@@ -232,16 +232,16 @@ class Encoding:
 
     def _categories(self, rule: Rule) -> np.ndarray:
         """Each row's place among the rule's, or -1."""
-        column, categories = rule["column"], pa.array(rule["categories"])
+        column, categories = rule["column"], pa.array(rule["categories"], pa.string())
         encoded = self.sheet.text(column).dictionary_encode()
-        names, codes = _category_names(encoded.dictionary), encoded.indices.to_numpy()
         # The very spelling comes first, for a model that told `007` from `7`.
-        places = pc.coalesce(
-            pc.index_in(pc.utf8_lower(encoded.dictionary), categories),
-            pc.index_in(names, _category_names(categories)),
-        )
-        places = places.fill_null(-1).to_numpy()[codes]
-        blank = cells.flags(pc.equal(names, ""))[codes]
+        names = pc.utf8_lower(encoded.dictionary)
+        places, codes = pc.index_in(names, categories), encoded.indices.to_numpy()
+        if places.null_count:
+            names = _category_names(encoded.dictionary)
+            places = pc.coalesce(places, pc.index_in(names, _category_names(categories)))
+            places = places.fill_null(-1)
+        places, blank = places.to_numpy()[codes], cells.is_gap(names)[codes]
         self._note_blanks(column, blank, "" not in rule["categories"], "have no effect")
         new = self.watched & (places < 0) & ~blank
         self.notes += self._count(

@@ -2,15 +2,16 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.items import Axis, Items
+from pno_lightning.data.table.items import Axis, Items, are_numbered
 from pno_lightning.data.table.names import ABSENT, Item
-from pno_lightning.data.table.sheet import first
+from pno_lightning.data.table.sheet import first, some
 from pno_lightning.errors import InputError, suggest
 from pno_lightning.problems import BipartiteMatching, Knapsack, Problem
 from pno_lightning.problems.abilities import TakesItems, awaited
@@ -150,6 +151,16 @@ class Layout:
                 codes[new] = placement.places[new] + len(labels)
                 labels += placement.labels()
         return [*labels, ""], np.where(codes == ABSENT, len(labels), codes)
+
+    def assumptions(self) -> Iterator[str]:
+        """A sentence for each list by position that only the alphabet has matched with items."""
+        for name, axis in self.axes.items() if not self.items.order else ():
+            listed = [" ".join(item) for item in axis["items"]]
+            if len(listed) > 1 and not are_numbered(listed):
+                yield (
+                    f"The problem's {name} goes by position, and is taken to list "
+                    f"{some(listed, len(listed))}. If its order is another, give `item_order`."
+                )
 
     def _by_name(self, name: str, parameter: Parameter, values: np.ndarray | None) -> Placement:
         items, width = self.items, parameter.size or 0

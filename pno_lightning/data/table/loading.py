@@ -26,6 +26,7 @@ from pno_lightning.errors import InputError
 from pno_lightning.predictors import Task
 
 Purpose = Literal["fit", "score", "predict"]
+ITEM = "(item)"  # the feature that tells the problem's own items apart
 
 
 @dataclass
@@ -69,6 +70,9 @@ class Loading:
         assigned[~instances.kept] = DROPPED
         if self.purpose == "fit":
             self._learn(encoding, assigned)
+            for note in layout.assumptions():
+                self.notes.append(note)
+                announce(note)
             if idle := [rule["column"] for rule in encoding.rules if not width(rule)]:
                 names = some(map(repr, idle), len(idle))
                 self.notes.append(f"Unused, as their values never vary or never repeat: {names}.")
@@ -193,8 +197,13 @@ class Loading:
         # A checkpoint may hold no extents, and then only the rows at hand can tell.
         judging = training if self.purpose == "fit" else np.arange(len(by_row))
         sheet = self.derived.sheet(self.learned.get("extents", {}), judging)
+        if self._tells_items_apart():
+            labels, codes = self.layout.item_labels()
+            sheet = sheet.with_columns(
+                {ITEM: np.array(labels or [""], object).take(codes, mode="clip")}
+            )
         rules = self.learned.get("features") or self._rules(sheet, training)
-        derived = set(table.series.names)
+        derived = {*table.series.names, ITEM}
         fitted = [rule["column"] for rule in rules if rule["column"] not in derived]
         given = [column for column in table.features or () if column not in derived]
         if table.features is not None and fitted not in (given, self._with_forecast(given)):
@@ -207,6 +216,17 @@ class Loading:
         elif "features" in self.learned:
             expectations.hold_resumed(encoding, self.learned)
         return encoding
+
+    def _tells_items_apart(self) -> bool:
+        """By default it does where every instance has the problem's items, such as its products."""
+        table, layout = self.table, self.layout
+        if rules := self.learned.get("features"):
+            return any(rule["column"] == ITEM for rule in rules)
+        if table.features is not None:
+            return ITEM in table.features
+        labelled = set(map(plain_header, table.categorical))
+        are_features = all(plain_header(column) in labelled for column in layout.items.series)
+        return layout.has_own_items and not (are_features or table.parameters.shares_features)
 
     def _own_forecast(self) -> list[str]:
         """The forecast's columns that are in the file, and not derived."""
@@ -237,7 +257,7 @@ class Loading:
                 raise InputError(f"{column!r} is to be predicted, so it can't be a feature too.")
         listed = set(map(plain_header, columns))
         columns = [*columns, *(name for name in series.names if plain_header(name) not in listed)]
-        kinds = {column: sheet.find(column) in labelled for column in columns}
+        kinds = {column: column == ITEM or sheet.find(column) in labelled for column in columns}
         return learn_rules(self.instances, sheet, kinds, training, table.max_categories)
 
     def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:

@@ -174,6 +174,12 @@ class Table(ProblemData):
         table._restored = table.learned
         return table
 
+    def for_rows(self, rows: Any) -> Self:
+        """A twin for other rows, from a table that has read none: quicker than a new one."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), source=rows, path=rows, splits={})
+        return twin
+
     @property
     def roles(self) -> list[str]:
         """The columns that name a row, or feed a parameter."""

@@ -1,5 +1,6 @@
 """The input rows again, with their predictions and decisions."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from pno_lightning.data.table import cells, workbook
 from pno_lightning.data.table.layout import Layout, Placement
 from pno_lightning.data.table.names import ABSENT
 from pno_lightning.data.table.parameters import Parameters
-from pno_lightning.data.table.sheet import Sheet
+from pno_lightning.data.table.sheet import Sheet, is_text
 from pno_lightning.errors import InputError
 from pno_lightning.files import as_csv, write_result
 from pno_lightning.predictors import Task
@@ -20,6 +21,7 @@ from pno_lightning.problems.parameters import Variable
 
 FORMATS = ".csv", ".parquet", ".xlsx"
 MAX_CELLS = 2**28  # rows × variables that have none
+NO_AMOUNT = r"[^\PLe]|:|^\W*0\d|^\d{16,}$"  # words, times and codes
 PLAIN_NUMBER = r"^(-?(0|[1-9]\d{0,14})(\.\d+)?)?$"
 
 
@@ -110,7 +112,25 @@ class Result:
 
     def frame(self, rows: Any = None) -> Any:
         """For Python: a variable that has no row is repeated on all of its instance's."""
-        return _joined(self._input() if rows is None else rows, self.by_row | self._repeated())
+        given = self._with_amounts(self._input()) if rows is None else rows
+        return _joined(given, self.by_row | self._repeated())
+
+    def _with_amounts(self, frame: Any) -> Any:
+        """With numbers for the text that spells them. Names and codes, such as `007`, stay text."""
+        sheet, layout = self.sheet, self.layout
+        naming = set(map(sheet.find, [*layout.instances.columns, *layout.items.columns]))
+        for place, header in enumerate(sheet.headers):
+            if place in naming or not is_text(sheet.at(place)):
+                continue
+            with contextlib.suppress(InputError):  # of a column that has no use
+                text = cells.plain(sheet.text(header))
+                filled = text.filter(~cells.is_gap(text))
+                if not len(filled) or cells.matches(filled, NO_AMOUNT).any():
+                    continue
+                if not (found := cells.try_numbers(sheet, header)).unreadable.any():
+                    are_whole = cells.matches(text, r"^-?\d+$").all()
+                    frame.isetitem(place, found.values.astype(int if are_whole else float))
+        return frame
 
     def write(self, path: Path) -> None:
         suffix, instances = path.suffix.lower(), self.layout.instances

@@ -43,7 +43,7 @@ class Parameters:
         declared, kind = self.problem.parameters, type(self.problem).__name__
         amounts = [n for n, p in declared.items() if p.choices is None]
         for name in self.predict:
-            require_choice(f"parameter to predict in {kind}", name, amounts)
+            require_choice(f"{kind} parameter to predict:", name, amounts)
         for name in self.known:
             require_choice(f"{kind} parameter", name, declared)
             if name in self.predict or not self.known[name]:

@@ -47,13 +47,14 @@ def read_sheet(source: Any, wanted: list[str], encoding: str, tab: str | None = 
 def _from_frame(frame: Any) -> Sheet:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     flat = frame.reset_index(named) if named else frame
-    headers = list(map(str, flat.columns.tolist()))
-    columns = [partial(_from_series, flat, place) for place in range(len(headers))]
-    return Sheet("the DataFrame", headers, columns, frame.index)
+    names = flat.columns.tolist()
+    columns = [partial(_from_series, flat, place, name) for place, name in enumerate(names)]
+    return Sheet("the DataFrame", list(map(str, names)), columns, frame.index)
 
 
-def _from_series(frame: Any, place: int) -> pa.Array:
-    series = frame.iloc[:, place]
+def _from_series(frame: Any, place: int, name: Any) -> pa.Array:
+    is_clear = type(name) is str and frame.columns.is_unique  # and then the name is quicker
+    series = frame[name] if is_clear else frame.iloc[:, place]
     try:
         return pa.array(series, from_pandas=True)
     except pa.ArrowException:  # numbers and text in one column
