@@ -213,20 +213,24 @@ class Batches:
         epoch = trainer.current_epoch if trainer else self._passes
         self._passes += 1
         samples = (self.data.solved if self.solved else self.data.samples)(self.split, epoch)
-        order = torch.arange(len(samples))
+        order = np.arange(len(samples))  # NumPy is quicker at such small things
         if self.split == "train":
-            order = torch.randperm(len(samples), generator=self.data.generator("order", epoch))
+            generator = self.data.generator("order", epoch)
+            order = torch.randperm(len(samples), generator=generator).numpy()
         self._served, self._resume_at = self._resume_at, 0
-        for step in order.split(self.batch_size * count)[self._served :]:
+        size = self.batch_size * count
+        for start in range(self._served * size, len(order), size):
+            step = order[start : start + size]
             # Scoring keeps the batches of one process, since a network rounds by their shape.
             whole = slice(own * self.batch_size, (own + 1) * self.batch_size)
             index = step[own::count] if self.split == "train" else step[whole]
             # Gradients are averaged over processes, whose shares may differ in size.
-            weight = torch.full([len(index)], count / len(step))
+            share = count / len(step)
             if not len(index):  # every process must take every step
-                index, weight = step[:1], torch.zeros(1)
+                index, share = step[:1], 0.0
             self._served += 1
-            yield samples.batch(self.data.task, index, weight)
+            weight = torch.full([len(index)], share)
+            yield samples.batch(self.data.task, torch.from_numpy(index), weight)
 
     # Lightning stores this for the training data, so a run can resume in the middle of an epoch.
     def state_dict(self) -> dict[str, int]:

@@ -16,7 +16,8 @@ class CompactPool:
         self._choices: list[np.ndarray] = []  # each row's place of its 1, or -1
 
     def add_numbers(self, values: np.ndarray) -> None:
-        self._numbers[self.width] = np.append(values, 0).astype(np.float32)
+        self._numbers[self.width] = column = np.zeros(len(self), np.float32)
+        column[:-1] = values
         self.width += 1
 
     def add_categories(self, codes: np.ndarray, count: int) -> None:
@@ -32,7 +33,7 @@ class CompactPool:
         return self if is_worth_it and not is_small else self.whole()
 
     def whole(self) -> Tensor:
-        return self.index_select(0, torch.arange(len(self)))
+        return self._expanded(slice(None), len(self))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,8 +43,10 @@ class CompactPool:
         return self.rows + 1
 
     def index_select(self, dim: int, index: Tensor) -> Tensor:
-        rows = index.numpy()
-        features = np.zeros((len(rows), self.width), np.float32)
+        return self._expanded(index.numpy(), len(index))
+
+    def _expanded(self, rows: np.ndarray | slice, count: int) -> Tensor:
+        features = np.zeros((count, self.width), np.float32)
         for place, values in self._numbers.items():
             features[:, place] = values[rows]
         for places in self._choices:

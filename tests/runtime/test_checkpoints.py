@@ -152,3 +152,28 @@ def test_changed_network_is_refused(capsys):
     with pytest.raises(SystemExit):
         evaluate(fit(*DIGITS, "--model=SPOPlus"), "--model.predictor.hidden=[7]")
     assert "doesn't fit this model" in capsys.readouterr().err
+
+
+def test_the_best_checkpoint_is_the_latest_fits_and_none_is_lost():
+    def fitted(rate, **settings):
+        pno.fit(pno.SPOPlus(learning_rate=rate), Tensors(), default_root_dir="run", **settings)
+
+    def rates(folder):
+        records = (read_record(path) for path in Path("run", folder).iterdir())
+        return [record["model"]["init_args"]["learning_rate"] for record in records]
+
+    fitted(0.1, max_epochs=1)
+    fitted(0.2, max_epochs=1)
+    fitted(0.2, max_epochs=2, ckpt_path="run/checkpoints/last.ckpt")
+    assert (rates("checkpoints"), rates("checkpoints.1")) == ([0.2] * 2, [0.1] * 2)
+    fitted(0.1, max_epochs=2, ckpt_path="run/checkpoints.1/last.ckpt")
+    assert (rates("checkpoints"), rates("checkpoints.2")) == ([0.1] * 2, [0.2] * 2)
+
+
+def test_evaluate_and_predict_take_the_network_that_a_checkpoint_lacks():
+    data, path = Tensors(), "run/checkpoints/best.ckpt"
+    method = pno.SPOPlus(predictor=torch.nn.Linear(3, 1))
+    pno.fit(method, data, max_epochs=1, default_root_dir="run")
+    assert pno.evaluate(path, data, predictor=torch.nn.Linear(3, 1)) == pno.evaluate(method, data)
+    (again,) = pno.predict(path, data, predictor=torch.nn.Linear(3, 1)).values()
+    assert torch.equal(again, *pno.predict(method, data).values())

@@ -71,6 +71,7 @@ class Numbers(NamedTuple):
     values: np.ndarray  # float64, with NaN for a cell that holds no number
     unreadable: np.ndarray  # which of those cells are no gaps
     unit: str = ""  # what the numbers are followed by
+    is_typed: bool = False  # whether they came as numbers, and so name no unit
 
 
 def numbers(sheet: Sheet, column: str, unit: str = "") -> np.ndarray:
@@ -78,18 +79,16 @@ def numbers(sheet: Sheet, column: str, unit: str = "") -> np.ndarray:
     found = try_numbers(sheet, column, unit)
     sheet.refuse(found.unreadable, column, f"is not a finite number{f' of {unit}' * bool(unit)}.")
     sheet.numeric.add(sheet.find(column))
-    units.hold(sheet, column, found.values)
+    units.hold(sheet, column, found.values, found.is_typed)
     return found.values
 
 
 def try_numbers(sheet: Sheet, column: str, unit: str = "") -> Numbers:
     """Numbers may have a unit, by default the column's own. Times and durations count in hours."""
-    given = sheet.column(column)
-    kind = given.type
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        return Numbers(*_finite(_floats(given)))
-    if pa.types.is_duration(kind):
-        hours = flags(given) / np.timedelta64(1, "h")
+    if (typed := sheet.plain_numbers(column)) is not None:
+        return Numbers(*_finite(typed), is_typed=True)
+    if pa.types.is_duration(sheet.column(column).type):
+        hours = flags(sheet.column(column)) / np.timedelta64(1, "h")
         return Numbers(*_finite(hours))
     text = pc.utf8_lower(sheet.text(column))
     gaps = is_gap(text)
@@ -199,13 +198,12 @@ def _undecorated(text: pa.Array) -> pa.Array:
 
 
 def _finite(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    infinite = np.isinf(values)
-    return np.where(infinite, np.nan, values), infinite
+    values, infinite = values.copy(), np.isinf(values)
+    values[infinite] = np.nan
+    return values, infinite
 
 
 def _floats(values: pa.Array) -> np.ndarray:
-    if pa.types.is_floating(values.type) or pa.types.is_integer(values.type):
-        return flags(values).astype(float, copy=False)  # quicker than Arrow's cast
     return flags(values.cast(pa.float64(), safe=False))
 
 

@@ -36,6 +36,7 @@ SCALES = {
 # The year first, as in 2023-W40 and 20231002, or seconds since 1970.
 STAMP = rf"^\D*{YEAR}\D+\d|^{YEAR}[0-5]\d([0-3]\d\d*)?$|^1\d{{9}}(\d{{3}})*$"
 WEEKS = 53  # in a year; a count that goes further doesn't start again
+A_YEAR = {"week": (52, 3), "month": (12, 1)}  # its last part, and a step that skips nothing
 SHORT_DATE = r"^(0?[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])(\d\d)$"
 YEAR_LAST = rf"^(\D*)(\d\d?)(\D*?)[\s/'.-]*{YEAR}$|^(q?)([1-4])(q|[\s/'-])[\s'-]*(\d\d)$"
 OTHERWISE = (
@@ -94,6 +95,11 @@ def require_clear_order(sheet: Sheet, namings: dict[str, Naming], rows: np.ndarr
             f"{sheet.name}: the rows start again from a lower {name!r}, so their order in time is "
             f"not clear. Add the year to `instance`, or sort the rows. {OTHERWISE}"
         )
+    if _straddles_new_year(leading) and not witness.is_monotone(witness.as_listed(leading.times)):
+        raise InputError(
+            f"{sheet.name}: {name!r} has the year's start and its end but skips a part between, so "
+            f"it may run into a new year. Add the year to `instance`. {OTHERWISE}"
+        )
     if leading.scale:
         return
     if timed and cells.matches(leading.keys.names, r"\d").all():
@@ -108,6 +114,17 @@ def require_clear_order(sheet: Sheet, namings: dict[str, Naming], rows: np.ndarr
             f"If {name!r} is no time, list it last under `instance`. If it is, call the column "
             f"year, season, month or week. {OTHERWISE}"
         )
+
+
+def _straddles_new_year(column: Naming) -> bool:
+    """As the weeks from 40 to 52 and from 1 to 10 do."""
+    if column.scale not in A_YEAR:
+        return False
+    found = [re.findall(r"\d+", name) for name in column.keys.names.to_pylist()]
+    numbers = np.unique([int(each[-1]) for each in found] if all(found) else column.times + 1)
+    last, slack = A_YEAR[column.scale]
+    has_both_ends = numbers[0] <= slack and last - slack < numbers[-1] <= last + 1
+    return bool(has_both_ends and np.diff(numbers).max() > slack)
 
 
 def _are_decimals(names: pa.Array) -> bool:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pno_lightning.data.table.cells import SAMPLE, is_gap, matches, plain
-from pno_lightning.data.table.sheet import Sheet
+from pno_lightning.data.table.sheet import Sheet, is_text
 from pno_lightning.data.table.uniform_dates import uniform_dates
 
 MONTH = (
@@ -66,30 +66,29 @@ def holds_dates(sheet: Sheet, text: pa.Array) -> bool:
 
 def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
     """Training's reading settles what the cells leave open, and which clock they are put on."""
-    text, reading = sheet.text(column), {"day_first": None} | (trained or {})
+    given, reading = sheet.column(column), {"day_first": None} | (trained or {})
+    text = given if is_text(given) else sheet.text(column)
     day_first = reading["day_first"] if sheet.day_first is None else sheet.day_first
     simple = None if sheet.date_format else uniform_dates(text, day_first)
     if simple and text[0].as_py()[4] != "-":  # the year is last
         reading["day_first"] = day_first
-    found = Dates(*simple or _in_any_spelling(sheet, column, text, reading), reading)
+    found = Dates(*simple or _in_any_spelling(sheet, column, reading), reading)
     if np.isnan(offsets := found.offsets).all():
         return found
     if trained and trained.get("offsets"):
         return _on_trained_clock(sheet, column, found)
-    zone = getattr(sheet.column(column).type, "tz", None)
+    zone = getattr(given.type, "tz", None)
     reading["zone"] = zone if zone and zone[0].isalpha() else None  # a bare offset is no zone
     reading["offsets"] = np.unique(offsets[~np.isnan(offsets)]).tolist()
     reading["may_be_british"] = _agrees_with_london(found)
     return found
 
 
-def _in_any_spelling(
-    sheet: Sheet, column: str, text: pa.Array, reading: Reading
-) -> tuple[np.ndarray, np.ndarray]:
+def _in_any_spelling(sheet: Sheet, column: str, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     """Each row's local time and offset. What the cells settle is added to `reading`."""
     import pandas as pd
 
-    encoded = text.dictionary_encode()
+    encoded = sheet.text(column).dictionary_encode()
     given, codes = plain(encoded.dictionary), encoded.indices.to_numpy()
     _refuse_half_converted(sheet, column, given, codes)
     local = _by_format(sheet, given)

@@ -78,7 +78,7 @@ def _date_rule(sheet: Sheet, column: str) -> Rule:
 
 def _rule(sheet: Sheet, column: str, training: np.ndarray, labelled: bool, most: int) -> Rule:
     if not labelled:
-        values, unreadable, unit = cells.try_numbers(sheet, column)
+        values, unreadable, unit, _ = cells.try_numbers(sheet, column)
         values = values[training]
         seen = values[~np.isnan(values) & ~isolated(values)]
         if len(seen) > unreadable[training].sum():

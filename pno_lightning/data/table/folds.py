@@ -51,6 +51,9 @@ class _WindowLoading(Loading):
     def _times(self) -> np.ndarray:
         return _periods(self.instances)
 
+    def _meet_leak(self, message: str) -> None:
+        raise InputError(message)  # a backtest's decisions would all have the column
+
     def _splits(self, values: Values) -> np.ndarray:
         self._require_a_choice(values)
         instances, periods = self.instances, _periods(self.instances)

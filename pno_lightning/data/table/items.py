@@ -182,7 +182,7 @@ class Items:
                     for codes in (steady, np.sort(steady))
                 )
                 doubt = f": the rows have {listed}, but by name they go {by_name}"
-            elif in_order or (np.diff(self.first_rows) > 0).all() or are_numbered(list(own)):
+            elif in_order or (np.diff(self.first_rows) > 0).all() or _are_numbered(list(own)):
                 continue
             else:
                 doubt = ""
@@ -203,7 +203,14 @@ def _agrees(ranks: np.ndarray, listed: list[str]) -> bool:
     return places in ([*range(count)], [*range(1, count + 1)]) and not witness.wraps(ranks)
 
 
-def are_numbered(spelled: list[str]) -> bool:
+def are_counted(names: set[str]) -> bool:
+    """Whether their order is that of numbers or of single letters, as in `x1` and `site a`."""
+    names = names - {""}
+    stems = {re.sub(r"(^|[\W_])[a-z]$", "", name) for name in names}
+    return len(stems) < 2 or _are_numbered(list(names))
+
+
+def _are_numbered(spelled: list[str]) -> bool:
     """Dates that end in their year aren't, since their first number counts least."""
     if cells.matches(pa.array(spelled), cells.TIME).all():
         return True

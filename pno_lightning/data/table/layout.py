@@ -1,6 +1,7 @@
 """Each row's place in the parameters that it feeds."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pno_lightning.data.table import cells, names
-from pno_lightning.data.table.items import Axis, Items, are_numbered
+from pno_lightning.data.table.items import Axis, Items, are_counted
 from pno_lightning.data.table.names import ABSENT, Item
 from pno_lightning.data.table.sheet import first, some
 from pno_lightning.errors import InputError, suggest
@@ -19,6 +20,11 @@ from pno_lightning.problems.parameters import Parameter
 
 MAX_PADDING = 20  # padded items for each real one
 ALWAYS_FITS = 2**24  # padded items
+
+
+@functools.lru_cache(16)
+def _by_number(numbers: tuple[str, ...]) -> np.ndarray:
+    return cells.natural_order(pa.array(numbers))
 
 
 @dataclass
@@ -154,13 +160,19 @@ class Layout:
 
     def assumptions(self) -> Iterator[str]:
         """A sentence for each list by position that only the alphabet has matched with items."""
-        for name, axis in self.axes.items() if not self.items.order else ():
-            listed = [" ".join(item) for item in axis["items"]]
-            if len(listed) > 1 and not are_numbered(listed):
+        for name, axis in self.axes.items():
+            if listed := self._alphabetical(axis):
                 yield (
-                    f"The problem's {name} goes by position, and is taken to list "
-                    f"{some(listed, len(listed))}. If its order is another, give `item_order`."
+                    f"The problem's {name} goes by position, and is taken to list {listed}. If its "
+                    "order is another, give `item_order`."
                 )
+
+    def _alphabetical(self, axis: Axis) -> str:
+        """Its first items, if their names are words, which a sorted file lists in no real order."""
+        sides = [set(side) for side in zip(*axis["items"], strict=True)]
+        if self.items.order or all(map(are_counted, sides)):
+            return ""
+        return some((" ".join(item) for item in axis["items"]), len(axis["items"]))
 
     def _by_name(self, name: str, parameter: Parameter, values: np.ndarray | None) -> Placement:
         items, width = self.items, parameter.size or 0
@@ -169,6 +181,14 @@ class Layout:
                 if len(items.columns) == 1:
                     items.refuse_empty()
                 self.axes[name] = items.axis(name, parameter.shape or (width,), values)
+                # A knapsack's lists are documented to be alphabetical by default.
+                listed = self._alphabetical(self.axes[name])
+                if listed and not isinstance(self.problem, Knapsack):
+                    raise InputError(
+                        f"the problem's {name} goes by position, and nothing tells which of "
+                        f"{listed} comes first in it: {self.sheet.name} may just be sorted. List "
+                        "the items in the problem's order as `item_order`."
+                    )
             return self._on_axis(self.axes[name], width)
         if names.spelled_alike(parameter.items):
             raise InputError(
@@ -221,19 +241,16 @@ class Layout:
             self.placements[name] = self._in_order(parameter.size or 0, parameter.items, ranks)
 
     def _in_order(self, width: int, known: dict[Item, int] | None, ranks: np.ndarray) -> Placement:
-        places = np.arange(width)
+        places = np.where(ranks < width, ranks, ABSENT)
         numbers = {
             at: name[0]
             for name, at in (known or {}).items()
             if len(name) == 1 and name[0].isdigit()
         }
-        if (
-            self.instances.periods and len(numbers) == width
-        ):  # a file may list slot 10 before slot 2
-            places = cells.natural_order(pa.array([numbers[at] for at in range(width)]))
-        return Placement(
-            np.where(ranks < width, places[ranks.clip(max=width - 1)], ABSENT), width, known
-        )
+        if self.instances.periods and len(numbers) == width:  # a file may list slot 10 before 2
+            order = _by_number(tuple(numbers[at] for at in range(width)))
+            places = np.where(places == ABSENT, ABSENT, order[places])
+        return Placement(places, width, known)
 
     def _refuse_padding(self, width: int) -> None:
         count = len(self.instances)

@@ -6,11 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities import rank_zero_only, rank_zero_warn
 from torch import Tensor
 
 from pno_lightning.data.samples import Samples
-from pno_lightning.data.table import cells, expectations, identity, output, splits
+from pno_lightning.data.table import cells, expectations, identity, output, splits, twins
+from pno_lightning.data.table.choice import FeatureChoice
 from pno_lightning.data.table.features import Encoding, Rule, learn_rules, width
 from pno_lightning.data.table.instances import Instances
 from pno_lightning.data.table.items import Items
@@ -20,13 +21,12 @@ from pno_lightning.data.table.parameters import Values, refuse_codes, refuse_ext
 from pno_lightning.data.table.periods import Periods
 from pno_lightning.data.table.reading import read_sheet
 from pno_lightning.data.table.series import Derived
-from pno_lightning.data.table.sheet import Sheet, plain_header, some
+from pno_lightning.data.table.sheet import Sheet, some
 from pno_lightning.data.table.splits import DROPPED, SPLITS, TEST, TRAIN, VAL
 from pno_lightning.errors import InputError
 from pno_lightning.predictors import Task
 
 Purpose = Literal["fit", "score", "predict"]
-ITEM = "(item)"  # the feature that tells the problem's own items apart
 
 
 @dataclass
@@ -45,6 +45,7 @@ class Loading:
 
     def load(self) -> tuple[Task, dict[str, Samples]]:
         table, deciding = self.table, self.purpose == "predict"
+        self.choice = FeatureChoice(table)
         self.instances = instances = self._instances()
         given_order = table.item_order or self.learned.get("item_order")
         items = Items(instances, table.item, given_order)
@@ -65,6 +66,8 @@ class Loading:
             expectations.hold_slots(layout, self.learned.get("slots"))
         if self.purpose != "fit" and not table.optional_items:
             expectations.hold_items(layout, self.learned.get("items", []))
+        if not items.columns:
+            self._hold_twins()
         assigned = np.where(instances.kept, TEST, DROPPED) if deciding else self._splits(values)
         encoding = self._encoding(assigned)
         assigned[~instances.kept] = DROPPED
@@ -122,7 +125,7 @@ class Loading:
 
     def _read(self, source: Any) -> Sheet:
         table = self.table
-        wanted = [*table.roles, *(table.features or []), *self._own_forecast()]
+        wanted = [*table.roles, *(table.features or []), *self.choice.own_forecast()]
         sheet = read_sheet(source, wanted, table.encoding, table.sheet)
         sheet.decimal, sheet.day_first = table.decimal, table.day_first
         sheet.date_format, sheet.trained_units = table.date_format, self.learned.get("units", {})
@@ -146,6 +149,16 @@ class Loading:
     def _times(self) -> np.ndarray | None:
         """Each instance's rank in time, where later rows mustn't change how it is read."""
         return None
+
+    def _hold_twins(self) -> None:
+        """With no `item`, only its cells tell a row from its copy."""
+        if "distinct_rows" not in self.learned and self.purpose == "fit":
+            outcomes = self.table.parameters.targets
+            self.learned = self.learned | {
+                "distinct_rows": twins.are_rare(self.instances, outcomes)
+            }
+        if self.learned.get("distinct_rows"):
+            twins.hold(self.instances)
 
     def _splits(self, values: Values) -> np.ndarray:
         """Each instance's split. One that the model has met stays where it was."""
@@ -192,22 +205,14 @@ class Loading:
             )
 
     def _encoding(self, assigned: np.ndarray) -> Encoding:
-        table, by_row = self.table, assigned[self.instances.codes]
+        by_row = assigned[self.instances.codes]
         training = np.flatnonzero(by_row == TRAIN)
         # A checkpoint may hold no extents, and then only the rows at hand can tell.
         judging = training if self.purpose == "fit" else np.arange(len(by_row))
         sheet = self.derived.sheet(self.learned.get("extents", {}), judging)
-        if self._tells_items_apart():
-            labels, codes = self.layout.item_labels()
-            sheet = sheet.with_columns(
-                {ITEM: np.array(labels or [""], object).take(codes, mode="clip")}
-            )
+        sheet = self.choice.with_items(sheet, self.layout, self.learned.get("features"))
         rules = self.learned.get("features") or self._rules(sheet, training)
-        derived = {*table.series.names, ITEM}
-        fitted = [rule["column"] for rule in rules if rule["column"] not in derived]
-        given = [column for column in table.features or () if column not in derived]
-        if table.features is not None and fitted not in (given, self._with_forecast(given)):
-            raise InputError(f"the model was trained on the features {fitted}: keep them.")
+        self.choice.refuse_others(rules)
         watched = by_row == TEST if self.purpose != "fit" else np.isin(by_row, [VAL, TEST])
         encoding = Encoding(sheet, rules, watched)
         if self.purpose != "fit":
@@ -217,48 +222,19 @@ class Loading:
             expectations.hold_resumed(encoding, self.learned)
         return encoding
 
-    def _tells_items_apart(self) -> bool:
-        """By default it does where every instance has the problem's items, such as its products."""
-        table, layout = self.table, self.layout
-        if rules := self.learned.get("features"):
-            return any(rule["column"] == ITEM for rule in rules)
-        if table.features is not None:
-            return ITEM in table.features
-        labelled = set(map(plain_header, table.categorical))
-        are_features = all(plain_header(column) in labelled for column in layout.items.series)
-        return layout.has_own_items and not (are_features or table.parameters.shares_features)
-
-    def _own_forecast(self) -> list[str]:
-        """The forecast's columns that are in the file, and not derived."""
-        derived = set(map(plain_header, self.table.series.names))
-        return [column for column in self.table.forecast if plain_header(column) not in derived]
-
-    def _with_forecast(self, columns: list[str]) -> list[str]:
-        listed = set(map(plain_header, columns))
-        return [*columns, *(c for c in self._own_forecast() if plain_header(c) not in listed)]
-
     def _rules(self, sheet: Sheet, training: np.ndarray) -> list[Rule]:
-        table, series = self.table, self.table.series
-        labelled = set(map(sheet.find, table.categorical))
-        targets = set(map(sheet.find, table.parameters.targets))
-        columns = table.features
-        if columns is None:
-            taken = {*map(sheet.find, [*table.roles, *series.looked_back])} - labelled
-            taken -= {sheet.find(table.time)} if table.time else set()
-            columns = [
-                header.strip()
-                for place, header in enumerate(sheet.headers)
-                if place not in taken and place not in targets and header.strip()
-            ]
+        table, columns = self.table, self.choice.columns(sheet)
+        rules = learn_rules(self.instances, sheet, columns, training, table.max_categories)
+        if table.features is None:
             announce(f"Features: {', '.join(columns)}.")
-        columns = self._with_forecast(columns)
-        for column in [*columns, *series.relative]:
-            if sheet.find(column) in targets:
-                raise InputError(f"{column!r} is to be predicted, so it can't be a feature too.")
-        listed = set(map(plain_header, columns))
-        columns = [*columns, *(name for name in series.names if plain_header(name) not in listed)]
-        kinds = {column: column == ITEM or sheet.find(column) in labelled for column in columns}
-        return learn_rules(self.instances, sheet, kinds, training, table.max_categories)
+            for leak in self.choice.leaks(self.instances.sheet, rules, training):
+                self._meet_leak(leak)
+        return rules
+
+    def _meet_leak(self, message: str) -> None:
+        """Made-up data may have no noise. With real data, deciding will miss the column."""
+        self.notes.append(message)
+        rank_zero_warn(message)
 
     def _learn(self, encoding: Encoding, assigned: np.ndarray) -> None:
         raw = [rule for rule in encoding.rules if rule["column"] in self.instances.sheet]

@@ -1,6 +1,7 @@
 """The input rows again, with their predictions and decisions."""
 
 import contextlib
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -181,7 +182,19 @@ class Result:
 def _joined(frame: Any, added: dict[str, np.ndarray]) -> Any:
     import pandas as pd
 
-    return pd.concat([frame, pd.DataFrame(added, index=frame.index)], axis=1)
+    if added and all(values.dtype == float for values in added.values()):  # one block is quicker
+        block = np.array(list(added.values())).T
+        new = pd.DataFrame(block, frame.index, _headers(tuple(added)), copy=False)
+    else:
+        new = pd.DataFrame(added, frame.index)
+    return pd.concat([frame, new], axis=1)
+
+
+@functools.lru_cache(16)
+def _headers(names: tuple[str, ...]) -> Any:
+    import pandas as pd
+
+    return pd.Index(names)
 
 
 def _priced_entries(problem: Problem, width: int) -> np.ndarray | None:

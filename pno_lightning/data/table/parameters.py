@@ -165,7 +165,7 @@ def _numbers(sheet: Sheet, column: str, name: str, parameter: Parameter) -> np.n
             cause = f"has a unit, which the model can't check. Give {name} as plain numbers."
             sheet.refuse(~np.isnan(found.values), column, cause)
         sheet.numeric.add(sheet.find(column))
-        units.hold(sheet, column, found.values)
+        units.hold(sheet, column, found.values, found.is_typed)
         return found.values
     keys = cells.keys(sheet, column)
     choices: ItemNames = {(choice,): number for choice, number in parameter.choices.items()}

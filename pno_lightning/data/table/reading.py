@@ -52,9 +52,11 @@ def _from_frame(frame: Any) -> Sheet:
     return Sheet("the DataFrame", list(map(str, names)), columns, frame.index)
 
 
-def _from_series(frame: Any, place: int, name: Any) -> pa.Array:
+def _from_series(frame: Any, place: int, name: Any) -> pa.Array | np.ndarray:
     is_clear = type(name) is str and frame.columns.is_unique  # and then the name is quicker
     series = frame[name] if is_clear else frame.iloc[:, place]
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+        return series.values
     try:
         return pa.array(series, from_pandas=True)
     except pa.ArrowException:  # numbers and text in one column

@@ -17,7 +17,8 @@ from pno_lightning.errors import InputError, suggest
 HEADER_WITHIN = 100  # lines
 LISTED = 5  # names in one message
 
-Column = pa.Array | pa.ChunkedArray | Callable[[], pa.Array]  # a function converts it on first use
+# A function gives the cells on first use. Plain numbers stay in NumPy until Arrow is needed.
+Column = pa.Array | pa.ChunkedArray | np.ndarray | Callable[[], pa.Array | np.ndarray]
 
 
 @dataclass
@@ -60,10 +61,27 @@ class Sheet:
             raise InputError(f"{self.name} has {len(found)} columns {column!r}. Rename them.")
         return found[0]
 
-    def at(self, place: int) -> pa.Array | pa.ChunkedArray:
-        if callable(convert := self.columns[place]):
-            self.columns[place] = convert()
+    def _held(self, place: int) -> Any:
+        if callable(fetch := self.columns[place]):
+            self.columns[place] = fetch()
         return self.columns[place]
+
+    def at(self, place: int) -> pa.Array | pa.ChunkedArray:
+        if isinstance(values := self._held(place), np.ndarray):
+            values = self.columns[place] = pa.array(values, from_pandas=True)
+        return values
+
+    def plain_numbers(self, name: str) -> np.ndarray | None:
+        """In float64, if the column's type is one of numbers."""
+        values = self._held(self.find(name))
+        if not isinstance(values, np.ndarray):
+            values = self.column(name)
+            if pa.types.is_decimal(values.type):
+                values = values.cast(pa.float64(), safe=False)
+            if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+                return None
+            values = values.to_numpy(zero_copy_only=False)
+        return values.astype(float) if values.dtype.kind in "iuf" else None
 
     @property
     def cells(self) -> pa.Table:
@@ -94,7 +112,7 @@ class Sheet:
     def with_columns(self, added: dict[str, np.ndarray]) -> "Sheet":
         if not added:
             return self
-        columns = [*self.columns, *(pa.array(v, from_pandas=True) for v in added.values())]
+        columns = [*self.columns, *added.values()]
         return replace(self, headers=[*self.headers, *added], columns=columns)
 
     def place(self, row: int, column: str) -> str:

@@ -19,11 +19,13 @@ EARLIEST, LATEST = np.datetime64("1900", "us"), np.datetime64("2100", "us")
 
 def uniform_dates(text: pa.Array, day_first: bool | None) -> tuple[np.ndarray, np.ndarray] | None:
     """Each cell's local time and its minutes ahead of UTC, or None if they aren't so simple."""
-    ends = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
+    _, bounds, letters = text.buffers()
+    kind = np.int64 if pa.types.is_large_string(text.type) else np.int32
+    ends = np.frombuffer(bounds, kind, text.offset + len(text) + 1)[text.offset :]
     width = int(ends[1] - ends[0])
-    if not width or (ends[1:] - ends[:-1] != width).any():
+    if text.null_count or not width or (ends[1:] - ends[:-1] != width).any():
         return None
-    written = text.buffers()[2][ends[0] : ends[-1]].to_pybytes()
+    written = bytes(memoryview(letters)[ends[0] : ends[-1]])
     shapes = written.translate(DIGITS_AS_ZEROS)
     form = FORM.fullmatch(shapes[:width])
     if not form or shapes != shapes[:width] * len(text):
@@ -31,7 +33,7 @@ def uniform_dates(text: pa.Array, day_first: bool | None) -> tuple[np.ndarray, n
     given = np.frombuffer(written, np.uint8).reshape(-1, width)
     iso = given[:, : max(form.end("time"), 10)].copy()
     if form["year_last"]:
-        if day_first is None or (form["mark"] == b"." and not day_first):
+        if day_first is None or (form["mark"] == b"." and not day_first) or b"T" in form[0]:
             return None
         iso[:, :10] = given[:, YEAR_LAST[day_first]]
         iso[:, 4] = iso[:, 7] = ord("-")

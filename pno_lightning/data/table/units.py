@@ -17,12 +17,12 @@ SAMPLE = 2000  # cells, spread over the column
 Unit = dict[str, Any]  # plain values, for a checkpoint
 
 
-def hold(sheet: Sheet, column: str, values: np.ndarray) -> None:
+def hold(sheet: Sheet, column: str, values: np.ndarray, is_typed: bool) -> None:
     """Note the column's unit in the sheet. Refuse a second one, or another than training's."""
     sizes = np.abs(values[~np.isnan(values)])
     if not len(sizes):
         return
-    name, rows = _written(sheet, column)
+    name, rows = ("", np.zeros(len(values), bool)) if is_typed else _written(sheet, column)
     found: Unit = {
         "name": name,
         "mean": float(sizes.sum() / len(sizes)),

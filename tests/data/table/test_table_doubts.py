@@ -324,3 +324,75 @@ def test_a_missing_test_split_is_named_before_training(capsys):
         fit("-c", ROOT / "examples/orders.yaml", "--data.test_share=0", "--then_test=true")
     assert "no test split" in capsys.readouterr().err
     assert not list(Path().rglob("*.ckpt"))
+
+
+def test_an_instance_that_is_there_twice_needs_no_item_to_be_seen():
+    frame = rows().drop(columns="sku")
+    with pytest.raises(pno.InputError, match=r"2024-01-03.* twice, as row 200 repeats row 8"):
+        table(pd.concat([frame, frame[8:12]], ignore_index=True), item=None).setup()
+    stray = table(pd.concat([frame, frame[8:9]], ignore_index=True), item=None)
+    assert any("1 row(s) repeat" in note and "row 200" in note for note in stray.notes())
+    method, new = fitted(frame, item=None), frame[-4:].drop(columns="profit")
+    with pytest.raises(pno.InputError, match="there twice"):
+        pno.predict(method, pd.concat([new, new]))
+    assert len(pno.predict(method, pd.concat([new, new]).assign(order=range(8)))) == 8
+
+
+def test_rows_that_are_often_alike_are_no_copies():
+    frame = rows(items="abcdef").assign(x=[1, 2, 3] * 100).drop(columns="sku")
+    method = fitted(frame.assign(profit=frame.x**2), item=None)
+    assert pno.predict(method, frame[:6].drop(columns="profit")).decision.sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "names"),
+    [
+        ("week", [*range(40, 53), *range(1, 11)]),
+        ("period", [f"W{week}" for week in [*range(40, 53), *range(1, 11)]]),
+        ("month", ["Sep", "Oct", "Nov", "Dec", "Jan", "Feb", "Mar"]),
+    ],
+)
+def test_shuffled_parts_of_a_year_that_run_into_the_next_are_refused(column, names):
+    shuffled = rows({column: names}).sample(frac=1, random_state=0)
+    with pytest.raises(pno.InputError, match="may run into a new year"):
+        table(shuffled, instance=column).setup()
+    within = shuffled[shuffled[column].isin(names[:4])]
+    assert str(names[3]) in table(within, instance=column).notes()[2]
+
+
+def newsvendor():
+    import cvxpy as cp
+
+    order, demand = cp.Variable(3, name="order", nonneg=True), cp.Parameter(3, name="demand")
+    cost = np.array([9, 5, 3]) @ cp.pos(demand - order) + cp.sum(cp.pos(order - demand))
+    return {"problem": pno.from_cvxpy(cp.Problem(cp.Minimize(cost))), "predict": {"demand": "sold"}}
+
+
+def test_the_problems_own_items_are_told_apart_and_need_their_order():
+    names = ["bagel", "loaf", "tart"]
+    frame = rows(items=names).drop(columns="profit").assign(sold=[10, 50, 150] * 50)
+    frame["sold"] += np.arange(150) % 2
+    with pytest.raises(pno.InputError, match=r"bagel, loaf, tart.*may just be sorted.*item_order"):
+        table(frame, **newsvendor()).setup()
+    method = fitted(frame, **newsvendor(), item_order=names[::-1])
+    new = frame[-3:].assign(sku=["BAGEL", "Loaf", "tart"])[::-1]
+    np.testing.assert_allclose(pno.predict(method, new).order, [150, 50, 10], rtol=0.1)
+    notes = table(rows(items=names), problem=pno.Knapsack([1, 2, 3], 3)).notes()
+    assert any("taken to list bagel, loaf, tart" in note for note in notes)
+
+
+def test_a_target_in_another_unit_is_named_as_a_leak():
+    frame = rows().assign(cents=lambda f: (3 - 100 * f.profit).round())
+    with pytest.raises(pno.InputError, match="'cents' is 'profit' itself"):
+        pno.backtest({"linear": pno.Regressor()}, table(frame))
+    with pytest.warns(UserWarning, match="'cents' is 'profit' itself"):
+        table(frame).setup()
+    assert "itself" not in str(table(frame, features=["x", "cents"]).notes())
+
+
+def test_a_files_amounts_come_back_as_numbers_and_its_codes_as_text():
+    frame = rows().round({"x": 2, "profit": 2}).assign(code="007", stock=3, at="14:30")
+    frame.to_csv("rows.csv", sep=";", decimal=",", index=False)
+    plan = pno.predict(fitted("rows.csv", features=["x"]), "rows.csv")
+    pd.testing.assert_frame_equal(plan[["x", "profit", "stock"]], frame[["x", "profit", "stock"]])
+    assert plan.loc[0, ["code", "at", "day"]].tolist() == ["007", "14:30", "2024-01-01"]
