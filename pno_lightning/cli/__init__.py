@@ -14,10 +14,10 @@ def main(args: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper) and not stream.encoding.lower().startswith("utf"):
             stream.reconfigure(errors="backslashreplace")
     with until_pipe_closes(args):
-        _run(args)
+        _dispatch(args)
 
 
-def _run(args: list[str]) -> None:
+def _dispatch(args: list[str]) -> None:
     if not args or args[0] in ("-h", "--help"):
         commands = "\n".join(f"  {name:<10}{job}" for name, job in COMMANDS.items())
         print(HELP.format(commands=commands))
