@@ -9,14 +9,42 @@ problems, data and its results to a folder. Our half then reads them.
 Times are from the data in memory to the test score, with the true optima and without imports.
 """
 
+import itertools
 import json
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 
-THEIR_METHODS = ["PFL", "SFGE", "Lancer"]
+PROBLEMS = "cover", "knapsack"
+SAMPLES = 200, 50, 150  # to train, validate and test
+PATIENCE = 10  # epochs
+EPOCHS = 100  # at most
+LINEAR = {"predictor_kwargs": {"num_hidden_layers": 0}, "learning_rate": 0.03}
+SLOWER = {"learning_rate": 0.001}  # at the registry's 0.01, SFGE's network diverges
+RESIDUALS = {
+    "residual_SAA": True,
+    "residual_SAA_scenarios": 16,
+    "predictor_str": "Sample",
+    "predictor_kwargs": {"size": 256, "activation": "leaky_relu", "output_activation": "identity"},
+    "to_decision_pars": "sample",
+    "use_dist_at_mode": "test",
+    "decision_model_kwargs": {"num_scenarios": 1},
+}
+SCENARIOS = {"decision_model_str": "scenario_based", "decision_model_kwargs": {"num_scenarios": 8}}
+# The name in its registry, and the settings that differ from the registry's.
+THEIR_METHODS = {
+    "PFL": ("PFL", {}),
+    "PFL-linear": ("PFL", LINEAR),
+    "residual-SAA": ("PFL", RESIDUALS),
+    "SFGE": ("SFGE", SLOWER),
+    "SFGE-linear": ("SFGE", LINEAR),
+    "SFGE-scenarios": ("SFGE", SLOWER | SCENARIOS),
+    "SFGE-quadratic": ("SFGE", SLOWER | {"decision_model_str": "quadratic"}),
+    "Lancer": ("Lancer", {}),
+}
 
 
 def their_problem(name: str, samples: int) -> tuple:
@@ -41,33 +69,93 @@ def their_problem(name: str, samples: int) -> tuple:
     return model, data, {"values": model.values, "capacity": model.capacity, "factors": factors}
 
 
-def theirs(folder: Path, epochs: str = "20", samples: str = "1000", *methods: str) -> None:
+def quicken() -> None:
+    """Give PyDFLT's models the same rows through Gurobi's matrix interface, not term by term."""
+    from pydflt.abstract_models import GRBPYTwoStageModel
+    from pydflt.concrete_models import TwoStageKnapsack, WeightedSetMultiCover
+
+    def set_needs(self, needs: np.ndarray) -> None:
+        chosen, unmet = self.vars_dict["select_cover"], *self.second_stage_vars_dict.values()
+        self.gp_model.remove(self.gp_model.getConstrs())
+        covered = self.item_cover_matrix @ chosen[:, None] + unmet
+        self.gp_model.addConstr(covered >= needs.reshape(unmet.shape))
+
+    def set_weights(self, weights: np.ndarray) -> None:
+        later = self.second_stage_vars_dict
+        packed = self.vars_dict["select_item"][:, None] + later["y_add"] - later["y_remove"]
+        if self._capacity_constrs is not None:
+            self.gp_model.remove(self._capacity_constrs)
+        load = (weights.reshape(packed.shape) * packed).sum(axis=0)
+        self._capacity_constrs = self.gp_model.addConstr(load <= self.capacity)
+
+    def second_stage(self, plan: dict, *true: np.ndarray) -> dict:
+        self._set_params(*true)
+        ((name, variables),) = self.vars_dict.items()
+        bounds = variables.LB, variables.UB
+        variables.LB = variables.UB = plan[name]
+        self.gp_model.optimize()
+        value = self.gp_model.ObjVal
+        variables.LB, variables.UB = bounds
+        self.gp_model.update()
+        return {"objective_value": value}
+
+    WeightedSetMultiCover._set_params, TwoStageKnapsack._set_params = set_needs, set_weights
+    GRBPYTwoStageModel.solve_second_stage = second_stage
+
+
+def run_theirs(folder: Path, name: str, method: str) -> dict[str, float]:
     from pydflt.problem import Problem
     from pydflt.registries.decision_makers import make_decision_maker
     from pydflt.runner import Runner
 
+    model, data, numbers = their_problem(name, sum(SAMPLES))
+    start, tested = time.process_time(), []
+    train, val = ((count + 0.1) / sum(SAMPLES) for count in SAMPLES[:2])
+    problem = Problem(
+        dict(data), model, train_ratio=train, val_ratio=val, time_respecting_split=True, seed=5
+    )
+    registered, settings = THEIR_METHODS[method]
+    maker = make_decision_maker(problem, registered, seed=5, **settings)[0]
+    run_epoch = maker.run_epoch
+
+    # A second test epoch would draw its residuals from the test samples, so the first is kept.
+    def recording(mode: str, **given) -> list:
+        batches = run_epoch(mode=mode, **given)
+        tested.extend(batches if mode == "test" else [])
+        return batches
+
+    maker.run_epoch = recording
+    metrics = {"val_metrics": ["abs_regret"], "test_metrics": ["abs_regret", "objective"]}
+    stopping = {"early_stop": True, "min_delta_early_stop": 0, "patience_early_stop": PATIENCE}
+    runner = Runner(maker, EPOCHS, f"{folder}/runs/", seed=5, **metrics, **stopping)
+    result = {"validation": float(runner.run()), "seconds": time.process_time() - start}
+    for key, score in {"regret": "test/abs_regret", "objective": "test/objective"}.items():
+        result[key] = float(np.hstack([np.ravel(batch[score]) for batch in tested]).mean())
+    splits = {"train": problem.train_indices, "val": problem.validation_indices}
+    arrays = {"x": data["features"], "y": data[model.param_to_predict_names[0]]}
+    np.savez(folder / f"{name}.npz", **arrays, **splits, test=problem.test_indices, **numbers)
+    return result
+
+
+def theirs(folder: Path, *chosen: str) -> None:
+    import gurobipy
+    import torch
+
+    torch.set_num_threads(1)
+    gurobipy.setParam("Threads", 1)
+    quicken()
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("cover", "knapsack"):
-        results = {}
-        for method in methods or THEIR_METHODS:
-            model, data, numbers = their_problem(name, int(samples))
-            start = time.perf_counter()
-            problem = Problem(dict(data), model, time_respecting_split=True, seed=5, verbose=False)
-            maker = make_decision_maker(problem, method, seed=5)[0]
-            runs = str(folder / "runs") + "/"
-            Runner(maker, int(epochs), runs, seed=5, verbose=False).run()
-            seconds = time.perf_counter() - start
-            scores = maker.run_epoch(mode="test", epoch_num=0, metrics=["abs_regret", "objective"])
-            results[method] = {"seconds": seconds} | {
-                key.split("/")[-1]: float(np.hstack([np.ravel(s[key]) for s in scores]).mean())
-                for key in scores[0]
-            }
-            print(name, method, results[method], flush=True)
-            (folder / f"{name}.json").write_text(json.dumps(results))
-            splits = {"train": problem.train_indices, "val": problem.validation_indices}
-            true = data[model.param_to_predict_names[0]]
-            arrays = {"x": data["features"], "y": true, "test": problem.test_indices}
-            np.savez(folder / f"{name}.npz", **arrays, **splits, **numbers)
+    for name, method in itertools.product(PROBLEMS, THEIR_METHODS):
+        if not chosen or f"{name}:{method}" in chosen or method in chosen:
+            with open(folder / f"{name}.{method}.log", "w", buffering=1) as log, redirect_stdout(log):
+                result = run_theirs(folder, name, method)
+            (folder / f"{name}.{method}.json").write_text(json.dumps(result))
+            show(name, method, result)
+
+
+def show(name: str, method: str, result: dict[str, float]) -> None:
+    line = "validation {validation:8.3f}  test {regret:8.3f}  value {objective:8.2f}  {seconds:.2f} s"
+    print(f"{name:9}{method:17}", line.format(**result), flush=True)
 
 
 def our_problem(name: str, given: dict):
