@@ -147,14 +147,19 @@ def theirs(folder: Path, *chosen: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, method in itertools.product(PROBLEMS, THEIR_METHODS):
         if not chosen or f"{name}:{method}" in chosen or method in chosen:
-            with open(folder / f"{name}.{method}.log", "w", buffering=1) as log, redirect_stdout(log):
+            with (
+                open(folder / f"{name}.{method}.log", "w", buffering=1) as log,
+                redirect_stdout(log),
+            ):
                 result = run_theirs(folder, name, method)
             (folder / f"{name}.{method}.json").write_text(json.dumps(result))
             show(name, method, result)
 
 
 def show(name: str, method: str, result: dict[str, float]) -> None:
-    line = "validation {validation:8.3f}  test {regret:8.3f}  value {objective:8.2f}  {seconds:.2f} s"
+    line = (
+        "validation {validation:8.3f}  test {regret:8.3f}  value {objective:8.2f}  {seconds:.2f} s"
+    )
     print(f"{name:9}{method:17}", line.format(**result), flush=True)
 
 

@@ -4,6 +4,7 @@ Usage: python benchmarks/recourse_quality.py newsvendor | yaz | generation | ros
        python benchmarks/recourse_quality.py knapsack FOLDER
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,17 +17,20 @@ from reference_data import Reference
 import pno_lightning as pno
 from pno_lightning.data.datasets.demand_files import load_pjm
 
+SEEDS = 3
 SHORTAGE, SURPLUS = 9.0, 1.0
 PRESET = Path(__file__).parents[1] / "configs/best/icon_knapsack_weights.yaml"
 
 
 def compare(data: pno.ProblemData, **methods: Callable[[], pno.Method]) -> None:
-    for name, make in methods.items():
-        torch.manual_seed(0)
+    for (name, make), seed in itertools.product(methods.items(), range(SEEDS)):
+        torch.manual_seed(seed)
         method = pno.fit(make(), data, num_sanity_val_steps=0)
         val = method.scores.get("val", {}).get("regret", np.nan)
         test, source = pno.evaluate(method, data)["regret"], getattr(method, "chosen_source", "")
-        print(f"{name:24} validation {val:9.4f}   test {test:9.4f}   {source}", flush=True)
+        print(
+            f"{name:17} seed {seed} validation {val:9.4f}   test {test:9.4f}   {source}", flush=True
+        )
 
 
 def usual() -> dict[str, Callable[[], pno.Method]]:
@@ -66,8 +70,6 @@ def newsvendor() -> None:
 
 def yaz() -> None:
     compare(pno.YAZNewsvendor(), **usual())
-    print("All 612 days train, and Hedged chooses its scenarios on the last fifth of them:")
-    compare(pno.YAZNewsvendor(val_share=0), Hedged=pno.Hedged)
 
 
 def generation() -> None:
@@ -80,7 +82,11 @@ def roster() -> None:
 
 def knapsack(folder: str) -> None:
     preset = yaml.safe_load(PRESET.read_text())["model"]["init_args"]
-    compare(Reference(folder, "knapsack"), preset=lambda: pno.Hedged(**preset))
+    compare(
+        Reference(folder, "knapsack"),
+        preset=lambda: pno.Hedged(**preset),
+        features_alone=lambda: pno.Hedged(**preset | {"uses_known": False}),
+    )
 
 
 if __name__ == "__main__":

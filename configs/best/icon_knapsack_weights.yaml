@@ -1,4 +1,4 @@
-# Plans hedged over a forecast's cross-validated errors, and the outcomes of like samples.
+# Plans hedged over a forecast's cross-validated errors. The forecast also reads the items' values.
 data:
   class_path: ICONKnapsack
   init_args:
@@ -7,7 +7,7 @@ data:
 model:
   class_path: Hedged
   init_args:
-    kind: huber
-    source: mixed
+    relative: false
+    uses_known: true
     scenarios: 400
     candidates: 400

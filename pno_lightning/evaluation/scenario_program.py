@@ -110,7 +110,11 @@ class Master:
 
 
 def hedged_decisions(
-    trials: Trials, slopes: Slopes, scenarios: dict[str, np.ndarray], tail: float
+    trials: Trials,
+    slopes: Slopes,
+    scenarios: dict[str, np.ndarray],
+    tail: float,
+    counted: bool = False,
 ) -> np.ndarray:
     """Each sample's best plan, with the recourse that the scenarios' mean would need.
 
@@ -118,12 +122,15 @@ def hedged_decisions(
         trials: The samples, with that mean as their truth.
         scenarios: `[B, scenarios, n]` for each predicted parameter, within its range.
         tail: The share of the scenarios, the worst, whose mean is optimised.
+        counted: Whether the true values are always whole numbers.
     """
     count, each = next(iter(scenarios.values())).shape[:2]
     mean = trials.plan(np.arange(count), {name: trials.true[name] for name in scenarios})
     expected = true_constraints(mean, trials.mask)
     f, recourse = expected.formulation, trials.problem.recourse
     split = Split.of(f, np.zeros(f.variables, bool) if recourse is None else recourse, slopes, tail)
+    if counted and f.integer[~split.planned].any():  # or else a need of 7.1 would take 8 units
+        scenarios = trials.oracle.clipped({name: np.rint(v) for name, v in scenarios.items()})
 
     def solved(samples: np.ndarray) -> np.ndarray:
         plan = mean.select(samples.repeat(each))
@@ -159,9 +166,7 @@ def _best_plans(stages: Stages, typical: np.ndarray) -> np.ndarray:
     if master.own.integer.any():
         best = _close_gap(master, start, worth, scale, whole=True)
     if stages.f.integer[~master.planned].any():
-        best = np.stack(
-            [_climb(master, s, np.stack([best[s], start[s]])) for s in range(len(best))]
-        )
+        best = _climb(master, np.stack([best, start], axis=1))
     is_unbounded = master.reach > master.farthest
     return master.whole_width(np.where(is_unbounded[:, None], start, best))
 
@@ -192,27 +197,40 @@ def _close_gap(
     return best
 
 
-def _climb(master: Master, sample: int, plans: np.ndarray) -> np.ndarray:
-    """Whole recourse is worth less than its tangents say, so search on by its exact worth."""
+def _climb(master: Master, starts: np.ndarray) -> np.ndarray:
+    """Whole recourse is worth less than its tangents say, so search on by its exact worth.
+
+    `starts` is `[samples, plans, n]`. Each sample searches alone, but all are solved together.
+    """
     stages, steps = master.stages, _steps(master.own.integer)
-    own, tried = master.own.select(slice(sample, sample + 1)), set()
-    best, worth = plans[0], -np.inf
-    for _ in range(ROUNDS):
-        plans = plans[own.admits(plans) & [plan.tobytes() not in tried for plan in plans]]
-        if not len(plans):
-            break
-        bounds = master.bound(np.full(len(plans), sample), plans)
+    best, worth = starts[:, 0].copy(), np.full(len(starts), -np.inf)
+    tried: list[set[bytes]] = [set() for _ in starts]
+
+    def promising(sample: int, plans: np.ndarray) -> np.ndarray:
+        plans = plans[master.own.select(slice(sample, sample + 1)).admits(plans)]
+        plans = plans[[plan.tobytes() not in tried[sample] for plan in plans]]
+        bounds = master.bound(np.full(len(plans), sample), plans) if len(plans) else np.zeros(0)
         order = (-bounds).argsort(kind="stable")[:NEIGHBOURS]
-        if not len(plans := plans[order[bounds[order] > worth]]):
+        plans = plans[order[bounds[order] > worth[sample]]]
+        tried[sample] |= {plan.tobytes() for plan in plans}
+        return plans
+
+    proposed = {sample: promising(sample, plans) for sample, plans in enumerate(starts)}
+    for _ in range(ROUNDS):
+        if not (proposed := {sample: own for sample, own in proposed.items() if len(own)}):
             break
-        owner = np.full(len(plans), sample)
-        with renumbering(owner.repeat(stages.scenarios)):
-            found = stages.worth(owner, master.whole_width(plans))
-        tried |= {plan.tobytes() for plan in plans}
-        if found.max() <= worth:
-            break
-        best, worth = plans[found.argmax()], found.max()
-        plans = best + steps
+        owner = np.repeat(list(proposed), list(map(len, proposed.values())))
+        plans, found = np.concatenate(list(proposed.values())), np.empty(len(owner))
+        for some in np.array_split(np.arange(len(owner)), math.ceil(len(owner) / len(starts))):
+            with renumbering(owner[some].repeat(stages.scenarios)):
+                found[some] = stages.worth(owner[some], master.whole_width(plans[some]))
+        for sample in list(proposed):
+            own = found[owner == sample]
+            if own.max() <= worth[sample]:
+                del proposed[sample]
+                continue
+            best[sample], worth[sample] = proposed[sample][own.argmax()], own.max()
+            proposed[sample] = promising(sample, best[sample] + steps)
     return best
 
 

@@ -1,40 +1,45 @@
 """Deciding for a spread of outcomes, rather than for one forecast."""
 
 import math
-from functools import cache
 from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pno_lightning.data import Samples
+from pno_lightning.data import Batch, Samples
 from pno_lightning.errors import InputError, NotApplicableError, require_choice, require_positive
-from pno_lightning.evaluation.candidates import AT_ONCE, best_candidates, tail_mean
+from pno_lightning.evaluation.candidates import AT_ONCE, best_candidates
 from pno_lightning.evaluation.realized import has_gradient
 from pno_lightning.evaluation.scenario_program import hedged_decisions
 from pno_lightning.evaluation.trials import Trials
-from pno_lightning.methods.regressor import Regressor
+from pno_lightning.methods.probabilistic import (
+    SOURCES,
+    Past,
+    ProbabilisticRegressor,
+    Source,
+    Way,
+    under,
+    within,
+)
 from pno_lightning.oracles.sensitivity import Slopes
-from pno_lightning.predictors.outcomes import MAX_OUTCOMES, fit_outcomes, like_outcomes
-from pno_lightning.predictors.regressors import Arrays
+from pno_lightning.predictors.forecast_errors import FOLDS, recency
+from pno_lightning.predictors.regressors import Arrays, Kind
 from pno_lightning.problems import Plan
 
-Source = Literal["auto", "errors", "spread", "forest", "neighbours", "mixed"]
-SOURCES: tuple[Source, ...] = get_args(Source)[1:]  # a checkpoint stores a place in this
-
-FOLDS = 5
 MAX_NUMBERS = 2**22  # in one sample's candidates or scenarios
 MAX_TO_CHOOSE_ON = 150  # samples
-LEAST_SPREAD = 0.3  # of the mean one, so that no sample is taken for certain
+MAX_TO_REFIT = 2**22  # numbers among the features; with more, a few further samples add little
+CLEAR_LEAD = 1.5  # standard errors
 
 
-class Hedged(Regressor):
+class Hedged(ProbabilisticRegressor):
     """Forecasts like `Regressor`, then makes the plan that does best over many scenarios.
 
-    This is sample average approximation with covariates, as in Kannan, Bayraksan and Luedtke (2022)
-    and Bertsimas and Kallus (2020). Choose it for predicted constraints, where a plan for the mean
-    is often infeasible or dear. Tune `kind` first; more `scenarios` cost time when deciding.
+    Choose it for predicted constraints, where a plan for the mean is often infeasible or dear. Tune
+    `kind` first; more `scenarios` cost time when deciding. It follows Kannan, Bayraksan and
+    Luedtke, "Data-Driven Sample Average Approximation with Covariate Information" (2022), and
+    Bertsimas and Kallus, "From Predictive to Prescriptive Analytics" (2020).
 
     For a model with recourse it solves the scenario programme itself, and its prediction is the
     scenarios' mean. Under a correction it picks among the optimal plans for stretched and scaled
@@ -44,13 +49,19 @@ class Hedged(Regressor):
         scenarios: The most scenarios to judge each plan on.
         candidates: The plans to choose from, under a correction.
         relative: Fit and perturb on a logarithmic scale, where errors grow with the value. By
-            default validation chooses for a scenario programme, and elsewhere it does.
+            default validation chooses for a scenario programme, and elsewhere it is on.
         source: `errors` adds what cross-validation got wrong on one whole training sample, so items
             err together as they did there. `spread` scales those errors by their predicted size.
             `forest` and `neighbours` take the outcomes of like samples, and `mixed` is half
             `errors` and half `forest`. With `auto`, validation chooses for a scenario programme,
             and `errors` serves elsewhere.
         cvar: Optimise the mean of the scenarios beyond this quantile: 0.9 is the worst tenth.
+        kind: Any of `Regressor`'s. The default, `blend`, averages ridge regression and extra trees
+            in the shares that cross-validation finds best; `options` then go to the ridge.
+        refit: After choosing, fit again on the training and validation samples together. The
+            validation scores remain those of the first fit.
+        uses_known: Revise the forecast by what the sample's known parameters say of its errors, as
+            an item's value may of its weight.
 
     Example:
         >>> import pno_lightning as pno
@@ -66,21 +77,23 @@ class Hedged(Regressor):
         relative: bool | None = None,
         source: Source = "auto",
         cvar: float = 0.0,
+        kind: Kind | Literal["blend"] | None = "blend",
+        refit: bool = True,
+        uses_known: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        if kind == "blend" and kwargs.get("estimator") is not None:
+            kind = None
+        super().__init__(kind, **kwargs)  # type: ignore[arg-type]
         require_positive(scenarios=scenarios, candidates=candidates)
         require_choice("source", source, get_args(Source))
+        if uses_known and source in ("forest", "neighbours"):
+            raise InputError(f"uses_known revises a forecast, and the source {source!r} has none.")
         if not 0 <= cvar < 1:
             raise InputError(f"cvar must be at least 0 and below 1, such as 0.9, not {cvar}.")
         self.scenarios, self.candidates, self.relative = scenarios, candidates, relative
-        self.source, self.cvar = source, cvar
+        self.source, self.cvar, self.refit, self.uses_known = source, cvar, refit, uses_known
         self._slopes: tuple[object, Slopes] | None = None
-
-    @property
-    def chosen_source(self) -> Source:
-        """Where the fitted method's scenarios come from."""
-        return SOURCES[int(self.fitted.get("source", 0))]
 
     def fit_all(self, labels: np.ndarray, real: np.ndarray) -> Arrays:
         if len(labels) < FOLDS:
@@ -98,18 +111,74 @@ class Hedged(Regressor):
             raise NotApplicableError(
                 f"the source {self.source!r} needs every item in every sample. Use 'errors'."
             )
+        past = Past(self.data.samples("train"), labels, real, self._weights("train"))
         ways = self._ways(is_whole=bool(real.all()))
-        if len(ways) > 1 and "val" in self.data.splits:
-            fits, val = self._fit_each(labels, real, ways), self.data.samples("val")
-            return min(fits, key=lambda fitted: self._badness(fitted, val, np.arange(len(val))))
-        chosen, seen = 0, len(labels) - len(labels) // FOLDS
-        if len(ways) > 1 and seen >= 2 * FOLDS:  # the latest samples stand in for validation data
-            fits = self._fit_each(labels, real & (np.arange(len(real)) < seen)[:, None], ways)
-            train, latest = self.data.samples("train"), np.arange(seen, len(labels))
-            chosen = min(range(len(fits)), key=lambda at: self._badness(fits[at], train, latest))
-        return self._fit_each(labels, real, ways[chosen : chosen + 1])[0]
+        if "val" not in self.data.splits:
+            return self.fit_each(past, [self._choose_on_latest(past, ways)])[0]
+        fits, val = self.fit_each(past, ways), self.data.samples("val")
+        chosen = self._choose(fits, val, np.arange(len(val)))
+        if not self.refit or (both := self._with_validation(past)) is None:
+            return fits[chosen]
+        if not both.real.all() and ways[chosen][0] in SOURCES[2:]:
+            return fits[chosen]
+        return self.fit_each(both, [ways[chosen]])[0] | under("validating", fits[chosen])
 
-    def _ways(self, is_whole: bool) -> list[tuple[Source, bool]]:
+    def _weights(self, *splits: str) -> np.ndarray:
+        """Those of the splits' errors, which are greater for later samples if time orders them."""
+        orders, count = [], 0
+        for split in splits:
+            if (order := self.data.time_order(split)) is not None:
+                orders.append(count + order.numpy())
+            count += len(self.data.samples(split))
+        return recency(np.concatenate(orders)) if len(orders) == len(splits) else np.ones(count)
+
+    def _with_validation(self, past: Past) -> Past | None:
+        """The training and validation samples together, unless they are many or of two shapes."""
+        splits, first = (past.samples, self.data.samples("val")), torch.arange(1)
+        shapes = [
+            (each.features_of(first).shape, {k: v.shape[1:] for k, v in each.known.items()})
+            for each in splits
+        ]
+        if shapes[0] != shapes[1] or sum(map(len, splits)) * shapes[0][0].numel() > MAX_TO_REFIT:
+            return None
+        features = torch.cat([each.features_of(torch.arange(len(each))) for each in splits])
+        labels = torch.cat([each.labels_of(torch.arange(len(each))) for each in splits]).double()
+        known = {name: torch.cat([each.known[name] for each in splits]) for name in splits[0].known}
+        mask = self.task.label_mask(known.get("mask"))
+        real = np.ones(labels.shape, bool) if mask is None else mask.numpy()
+        weights = self._weights("train", "val")
+        return Past(Samples(features, labels, known=known), labels.numpy(), real, weights)
+
+    def _choose_on_latest(self, past: Past, ways: list[Way]) -> Way:
+        """The last fifth of the samples stands in for validation data."""
+        index = np.arange(len(past.labels))
+        seen = len(index) - len(index) // FOLDS
+        if len(ways) == 1 or seen < 2 * FOLDS:
+            return ways[0]
+        fits = self.fit_each(past._replace(real=past.real & (index < seen)[:, None]), ways)
+        return ways[self._choose(fits, past.samples, index[seen:])]
+
+    def _choose(self, fits: list[Arrays], samples: Samples, index: np.ndarray) -> int:
+        """The fit with the fewest plans beyond repair, and then the best.
+
+        The first stays unless another is clearly better: among several, one is ahead by luck.
+        """
+        if len(fits) == 1:
+            return 0
+        worths = np.array([self._worths(fitted, samples, index) for fitted in fits])
+        repaired = np.isfinite(worths).sum(axis=1)
+        places = np.flatnonzero(repaired == repaired.max())
+        worths = worths[places][:, np.isfinite(worths[places]).all(axis=0)]
+        if not worths.size:
+            return int(places[0])
+        if self.cvar:  # terms whose mean is that of the tail, after Rockafellar and Uryasev
+            edge = np.quantile(worths, 1 - self.cvar, axis=1, keepdims=True, method="inverted_cdf")
+            worths = edge + (worths - edge).clip(max=0) / (1 - self.cvar)
+        gains = worths - worths[0]
+        mean, error = gains.mean(axis=1), gains.std(axis=1) / math.sqrt(gains.shape[1])
+        return int(places[np.where(mean > CLEAR_LEAD * error, mean, 0).argmax()])
+
+    def _ways(self, is_whole: bool) -> list[Way]:
         """The pairs of a source and `relative` that validation is to choose from."""
         if not self._solves_programme:
             return [
@@ -124,80 +193,8 @@ class Hedged(Regressor):
             if relative == scales[0] or source == "errors" or source == self.source == "spread"
         ]
 
-    def _fit_each(
-        self, labels: np.ndarray, real: np.ndarray, ways: list[tuple[Source, bool]]
-    ) -> list[Arrays]:
-        used, unit = np.flatnonzero(real.any(axis=1)), np.abs(labels[real]).mean() / 4 or 1.0
-
-        @cache
-        def forecast(relative: bool) -> tuple[Arrays, np.ndarray]:
-            targets = np.arcsinh(labels / unit) if relative else labels  # also for zero and below
-            errors = targets - self._out_of_fold(targets, real)
-            # A padded item takes the error of some real one.
-            errors = np.where(real, errors, self._seeds.choice(errors[real], errors.shape))
-            fitted = self.fit_arrays(targets, real) | self._draws(errors[used], self._seeds)
-            return fitted | {"unit": np.array(unit), "relative": np.array(relative)}, errors
-
-        @cache
-        def past(by_forest: bool) -> Arrays:
-            latest, seed = used[-MAX_OUTCOMES:], int(self._seeds.integers(2**31))
-            rows = self.rows(self.data.samples("train").features_of(torch.from_numpy(latest)))
-            rows = rows.reshape(len(rows), -1)
-            return _under("past", fit_outcomes(rows, labels[latest], by_forest, seed))
-
-        fits = []
-        for source, relative in ways:
-            fitted, errors = forecast(relative)
-            if source == "spread":
-                fitted = fitted | self._fit_spread(errors, real, used)
-            elif source != "errors":
-                fitted = fitted | past(source != "neighbours")
-            fits.append(fitted | {"source": np.array(SOURCES.index(source))})
-        return fits
-
-    def _out_of_fold(self, targets: np.ndarray, real: np.ndarray) -> np.ndarray:
-        forecasts = targets.copy()
-        for held_out in np.array_split(np.flatnonzero(real.any(axis=1)), FOLDS):
-            others = real.copy()
-            others[held_out] = False
-            fitted = self.fit_arrays(targets, others)
-            for index, features in self.features_in_parts(self.data.samples("train"), held_out):
-                forecasts[index] = self.forecast(fitted, features)
-        return forecasts
-
-    def _fit_spread(self, errors: np.ndarray, real: np.ndarray, used: np.ndarray) -> Arrays:
-        """A second regressor for the errors' size, and the errors in that unit."""
-        sizes = np.abs(errors)
-        usual = sizes[used].mean(axis=0)
-        if self.task.layout.has_items:  # a later sample may have other items
-            usual = np.full(1, sizes[real].mean()) if len(self.task.parts) == 1 else usual
-        least = LEAST_SPREAD * np.where(usual > 0, usual, 1e-300)
-        standard = (errors / np.maximum(self._out_of_fold(sizes, real), least))[used]
-        drawn = {"errors": self._seeds.permutation(standard)[: self.scenarios], "least": least}
-        return drawn | _under("spread", self.fit_arrays(sizes, real))
-
-    def _draws(self, errors: np.ndarray, generator: np.random.Generator) -> Arrays:
-        """Drawn once, so that a sample's plan depends on nothing but its own features."""
-        count = self.candidates
-        stretched = generator.choice(errors, count) * generator.uniform(0, 1.5, (count, 1))
-        stretched += generator.normal(0, errors.std(), stretched.shape) * generator.uniform(
-            0, 1, (count, 1)
-        )
-        # Most stay near the forecast; a few are far too bold, for corrections that are cheap.
-        scales = np.exp(np.where(np.arange(count) % 4 == 3, 3.0, generator.normal(0, 0.2, count)))
-        if self.task.problem.recourse is not None:  # the best plan is then often for a quantile
-            levels = np.linspace(0, 1, count // 2 + 2)[1:-1]
-            stretched[count - len(levels) :] = np.quantile(errors, levels, axis=0)
-            scales[count - len(levels) :] = 1
-        stretched[0], scales[0] = 0, 1
-        return {
-            "errors": generator.permutation(errors)[: self.scenarios],
-            "stretched": stretched,
-            "scales": scales,
-        }
-
-    def _badness(self, fitted: Arrays, samples: Samples, index: np.ndarray) -> tuple[int, float]:
-        """How many of those samples' plans are beyond repair, and what the others cost."""
+    def _worths(self, fitted: Arrays, samples: Samples, index: np.ndarray) -> np.ndarray:
+        """What those samples' plans achieve; -inf where they are beyond repair."""
         chosen = torch.from_numpy(index[:: math.ceil(len(index) / MAX_TO_CHOOSE_ON)])
         known, true = samples.known_of(chosen), samples.labels_of(chosen).double().numpy()
         prediction, decisions = self._solved(fitted, self.rows(samples.features_of(chosen)), known)
@@ -206,50 +203,33 @@ class Hedged(Regressor):
             trials.problem, decisions, trials.true | self.task.named(prediction), trials.true
         )
         objective = trials.problem.objective_function
-        worth = objective.sign * objective.reported(trials.true, trials.achieved(everyone, plan))
-        finite = worth[np.isfinite(worth)]
-        return len(worth) - len(finite), -float(tail_mean(finite, 1 - self.cvar)) if len(
-            finite
-        ) else 0
+        return objective.sign * objective.reported(trials.true, trials.achieved(everyone, plan))
 
-    def _around(self, fitted: Arrays, rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """`[B, errors, n]` on the parameter's own scale. A wider sample takes the errors again."""
-        forecast = self.forecast(fitted, rows)
-        values = forecast[:, None] + errors[..., np.arange(forecast.shape[1]) % errors.shape[-1]]
-        return np.sinh(values) * fitted["unit"] if fitted.get("relative", self.relative) else values
-
-    def _scenarios(self, fitted: Arrays, rows: np.ndarray) -> np.ndarray:
-        """`[B, scenarios, n]`, equally likely."""
-        source, errors = SOURCES[int(fitted.get("source", 0))], fitted["errors"]
-        if source == "spread":
-            sizes = np.maximum(self.forecast(_within("spread", fitted), rows), fitted["least"])
-            errors = sizes[:, None] * errors[:, np.arange(sizes.shape[1]) % errors.shape[1]]
-        if not (past := _within("past", fitted)):
-            return self._around(fitted, rows, errors)
-        if rows[0].size != len(past["mean"]):
-            raise InputError("past outcomes are no scenarios for samples of another size.")
-        errors = errors[: self.scenarios // 2 if source == "mixed" else 0]
-        outcomes = like_outcomes(past, rows.reshape(len(rows), -1), self.scenarios - len(errors))
-        return np.concatenate([self._around(fitted, rows, errors), outcomes], axis=1)
-
-    def forward(self, features: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The forecast, as the mean of the scenarios."""
-        if not self.fitted:
-            return super().forward(features, mask)
-        return torch.from_numpy(self._scenarios(self.fitted, self.rows(features)).mean(axis=1))
+    def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
+        with self.lock:
+            fitted = self.fitted
+            try:
+                if split == "val":  # scored by the fit that hasn't seen it
+                    self.fitted = within("validating", fitted) or fitted
+                return super()._predict_and_decide(batch, split)
+            finally:
+                self.fitted = fitted
 
     def plan_for(self, features: Tensor, known: dict[str, Any]) -> Tensor:
         """The candidate whose plan does best over the scenarios."""
-        # An objective is linear in its parameters, so one plan's mean needs only theirs.
-        if not self.fitted or not (self.task.predicts_constraint or self.cvar):
+        if not self.fitted:
             return super().plan_for(features, known)
         rows, fitted, winners = self.rows(features), self.fitted, []
-        scenarios = self._scenarios(fitted, rows)
+        scenarios = self.scenarios_of(fitted, rows, known)
+        # An objective is linear in its parameters, so one plan's mean needs only theirs.
+        if not (self.task.predicts_constraint or self.cvar):
+            return torch.from_numpy(scenarios.mean(axis=1))
+        centre = self.centre(fitted, rows, known)
         trials = Trials(self.oracle, self._mean(scenarios), known)
         parts = math.ceil(scenarios.size * self.candidates / AT_ONCE)
         for some in np.array_split(np.arange(len(rows)), min(parts, len(rows))):
             options = (
-                self._around(fitted, rows[some], fitted["stretched"]) * fitted["scales"][:, None]
+                self.around(fitted, centre[some], fitted["stretched"]) * fitted["scales"][:, None]
             )
             options[:, 0] = scenarios[some].mean(axis=1)
             named = self._by_parameter(options), self._by_parameter(scenarios[some])
@@ -274,12 +254,13 @@ class Hedged(Regressor):
         self, fitted: Arrays, rows: np.ndarray, known: dict[str, Any]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The scenarios' mean, and the decisions of their programme."""
-        scenarios = self._scenarios(fitted, rows)
+        scenarios = self.scenarios_of(fitted, rows, known)
         trials = Trials(self.oracle, mean := self._mean(scenarios), known)
         if self._slopes is None or self._slopes[0] is not trials.problem:
             self._slopes = trials.problem, Slopes(self.oracle, list(mean), trials.true)
         inside = self.oracle.clipped(self._by_parameter(scenarios))
-        decisions = hedged_decisions(trials, self._slopes[1], inside, 1 - self.cvar)
+        counted = bool(fitted.get("counted", False))
+        decisions = hedged_decisions(trials, self._slopes[1], inside, 1 - self.cvar, counted)
         return np.hstack(list(mean.values())), decisions
 
     def _mean(self, scenarios: np.ndarray) -> dict[str, np.ndarray]:
@@ -287,12 +268,3 @@ class Hedged(Regressor):
 
     def _by_parameter(self, values: np.ndarray) -> dict[str, np.ndarray]:
         return {name: values[..., part] for name, part in self.task.parts.items()}
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-def _within(prefix: str, arrays: Arrays) -> Arrays:
-    start = f"{prefix}/"
-    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pno_lightning.data import Samples
 from pno_lightning.errors import InputError
 from pno_lightning.methods.direct import DirectMethod
 from pno_lightning.predictors import Recipe, regressors
-from pno_lightning.predictors.regressors import Arrays, Examples, Kind
+from pno_lightning.predictors.regressors import Arrays, Examples, Kind, Regression
 
 
 class Regressor(DirectMethod):
@@ -22,9 +23,9 @@ class Regressor(DirectMethod):
     decisions gains. Tune `kind`, and that estimator's `options`.
 
     Args:
-        kind: Linear regression, or the robust `huber`; k nearest neighbours, a tree, a random
-            forest or extra trees. Each gets standardised features. From Python it may also be any
-            scikit-learn estimator.
+        kind: Linear regression, `ridge` with a cross-validated penalty, or the robust `huber`; k
+            nearest neighbours, a tree, a random forest or extra trees. Each gets standardised
+            features. From Python it may also be any scikit-learn estimator.
         options: Keywords for the scikit-learn class, such as `n_neighbors`.
         estimator: Any scikit-learn estimator, in place of `kind`; in a config, a `Recipe`. It gets
             the features as they are. Unless it is a plain linear model or forest, a checkpoint
@@ -59,7 +60,7 @@ class Regressor(DirectMethod):
         self.kind, self.options, self.estimator = kind, options, estimator
         self._regression = self._new_regression()
 
-    def _new_regression(self) -> regressors.Regression:
+    def _new_regression(self) -> Regression:
         recipe = self.estimator or regressors.recipe_of(self.kind, self.options or {})  # type: ignore[arg-type]
         return regressors.regression_for(recipe, standardises=self.estimator is None)
 
@@ -70,11 +71,18 @@ class Regressor(DirectMethod):
         self.trainer.should_stop = True
 
     def fit_all(self, labels: np.ndarray, real: np.ndarray) -> Arrays:
-        return self.fit_arrays(labels, real)
+        return self.fit_arrays(self.data.samples("train"), labels, real)
 
-    def fit_arrays(self, labels: np.ndarray, real: np.ndarray) -> Arrays:
-        """Fit the training samples' `labels`, wherever they are marked `real`."""
-        self._regression = self._new_regression()
+    def fit_arrays(
+        self,
+        samples: Samples,
+        labels: np.ndarray,
+        real: np.ndarray,
+        regression: Regression | None = None,
+    ) -> Arrays:
+        """Fit the samples' `labels` where they are `real`, by default with the chosen regressor."""
+        if regression is None:
+            regression = self._regression = self._new_regression()
         seed = int(self._seeds.integers(2**31))
         fitted: Arrays = {}
         # Several outputs are fitted together only if every sample that is used has them all.
@@ -84,13 +92,15 @@ class Regressor(DirectMethod):
             if not marked.any():
                 raise InputError(f"no training sample has a true value of {name}.")
             if self.task.layout.has_items:
-                examples = Examples(partial(self._training_rows, part, marked), targets[marked])
+                examples = Examples(
+                    partial(self._rows_in_parts, samples, part, marked), targets[marked]
+                )
             else:
-                rows = partial(self._training_rows, slice(None), marked[:, :1])
+                rows = partial(self._rows_in_parts, samples, slice(None), marked[:, :1])
                 targets = targets[marked[:, 0]]
                 examples = Examples(rows, targets[:, 0] if targets.shape[1] == 1 else targets)
             try:
-                arrays = self._regression.fit(examples, seed)
+                arrays = regression.fit(examples, seed)
             except ValueError as error:
                 raise InputError(f"the regressor can't be fitted: {error}") from None
             fitted |= {f"{name}.{key}": array for key, array in arrays.items()}
@@ -102,17 +112,21 @@ class Regressor(DirectMethod):
             return self.task.parts
         return {f"label {at}": slice(at, at + 1) for at in range(sum(self.task.sizes()))}
 
-    def _training_rows(self, items: slice, marked: np.ndarray) -> Iterator[np.ndarray]:
-        samples, used = self.data.samples("train"), np.flatnonzero(marked.any(axis=1))
+    def _rows_in_parts(
+        self, samples: Samples, items: slice, marked: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        used = np.flatnonzero(marked.any(axis=1))
         for index, features in self.features_in_parts(samples, used):
             yield features[:, items][marked[index]]
 
-    def forecast(self, fitted: Arrays, features: np.ndarray) -> np.ndarray:
-        parts = []
+    def forecast(
+        self, fitted: Arrays, features: np.ndarray, regression: Regression | None = None
+    ) -> np.ndarray:
+        regression, parts = regression or self._regression, []
         for name, part in self._groups("apart" in fitted).items():
             arrays = {key.removeprefix(f"{name}."): array for key, array in fitted.items()}
             own = features[:, part] if self.task.layout.has_items else features
-            values = self._regression.predict(arrays, own.reshape(-1, features.shape[2]))
+            values = regression.predict(arrays, own.reshape(-1, features.shape[2]))
             parts.append(values.reshape(len(features), -1))
         return np.concatenate(parts, axis=1, dtype=float)
 

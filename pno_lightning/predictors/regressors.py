@@ -10,17 +10,19 @@ import numpy as np
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.predictors.recipes import Recipe
 
-Kind = Literal["linear", "huber", "knn", "cart", "forest", "extra_trees"]
+Kind = Literal["linear", "ridge", "huber", "knn", "cart", "forest", "extra_trees"]
 Arrays = dict[str, np.ndarray]
 
 KINDS = {
     "linear": "sklearn.linear_model.LinearRegression",
+    "ridge": "sklearn.linear_model.RidgeCV",
     "huber": "sklearn.linear_model.HuberRegressor",
     "knn": "sklearn.neighbors.KNeighborsRegressor",
     "cart": "sklearn.tree.DecisionTreeRegressor",
     "forest": "sklearn.ensemble.RandomForestRegressor",
     "extra_trees": "sklearn.ensemble.ExtraTreesRegressor",
 }
+USUAL_OPTIONS = {"ridge": {"alphas": np.logspace(-4, 4, 17).tolist()}}
 LEAF = -1
 NEGLIGIBLE = 1e-12  # a direction's variance beside the largest, below which it is rounding
 TINY_TARGETS = 1e-4  # scikit-learn's trees stop splitting at a fixed, small variance
@@ -51,6 +53,11 @@ class Examples:
         for place, part in self.scaled(arrays):
             rows[place] = part
         return rows
+
+    def select(self, kept: np.ndarray) -> "Examples":
+        """The examples that are marked, held in memory."""
+        rows = np.concatenate([part[kept[place]] for place, part in self.scaled({})])
+        return Examples(lambda: iter([rows]), self.targets[kept])
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -159,6 +166,26 @@ class Trees(Estimated):
         return total / len(arrays["roots"])
 
 
+class SmallForest(Trees):
+    """Extra trees whose time and size are bounded, however large the data."""
+
+    MOST_ROWS, MOST_FEATURES, MOST_LEAF_VALUES = 20_000, 2**20, 10_000  # the last for each tree
+
+    def __init__(self) -> None:
+        super().__init__(Recipe(KINDS["extra_trees"], {"n_estimators": 30}), standardises=True)
+
+    def fit(self, examples: Examples, seed: int) -> Arrays:
+        width = next(examples.parts()).shape[1]
+        count = min(self.MOST_ROWS, math.ceil(self.MOST_FEATURES / width))
+        if len(examples) > count:
+            examples = examples.select(
+                np.random.default_rng(seed).permutation(len(examples)) < count
+            )
+        leaf = max(5, examples.targets.size // self.MOST_LEAF_VALUES)
+        self.recipe.settings["min_samples_leaf"] = leaf
+        return super().fit(examples, seed)
+
+
 def leaves(arrays: Arrays, rows: np.ndarray) -> Iterator[np.ndarray]:
     """For each tree of a fitted `Trees`, the node at which each row ends."""
     rows = _scaled(arrays, rows).astype(np.float32)  # as scikit-learn's trees compare them
@@ -178,7 +205,7 @@ def recipe_of(kind: Kind, options: dict[str, Any]) -> Recipe:
     usual = Recipe(KINDS[kind]).estimator()
     for name in options:
         require_choice(f"option of {type(usual).__name__}", name, usual.get_params())
-    return Recipe(KINDS[kind], options)
+    return Recipe(KINDS[kind], USUAL_OPTIONS.get(kind, {}) | options)
 
 
 def regression_for(recipe: Recipe, standardises: bool) -> Regression:

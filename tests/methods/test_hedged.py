@@ -132,13 +132,14 @@ def two_kinds_of_day(count, **settings):
 
 @pytest.mark.parametrize("source", ["spread", "forest", "neighbours"])
 def test_each_source_follows_the_spread_and_rebuilds(source, tmp_path):
-    data = two_kinds_of_day(400)
+    data = two_kinds_of_day(420, splits={"train": range(300), "test": range(300, 420)})
+    settings = {"kind": "linear", "relative": False}
     torch.manual_seed(0)
-    method = pno.fit(pno.Hedged(60, source=source), data, default_root_dir=tmp_path)
+    method = pno.fit(pno.Hedged(60, source=source, **settings), data, default_root_dir=tmp_path)
     scores = pno.evaluate(method, data)
-    plain = pno.fit(pno.Hedged(60, source="errors"), data)
+    plain = pno.fit(pno.Hedged(60, source="errors", **settings), data)
     assert scores["regret"] < 0.95 * pno.evaluate(plain, data)["regret"]
-    assert pno.evaluate(tmp_path / "checkpoints/best.ckpt", data)["regret"] == scores["regret"]
+    assert pno.evaluate(tmp_path / "checkpoints/last.ckpt", data)["regret"] == scores["regret"]
 
 
 @pytest.mark.parametrize(
@@ -163,3 +164,76 @@ def test_bad_settings_are_named():
         pno.Hedged(cvar=95)
     with pytest.raises(pno.InputError, match="neighbours"):
         pno.Hedged(source="neighbors")
+
+
+def test_whole_needs_are_not_rounded_up():
+    """Scenarios of 7.1 would each take an eighth person, whom no true day needs."""
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(60, 2)), np.where(random.random((60, 3)) < 0.05, 8.0, 7.0)
+    data = pno.Arrays(x, y, problem=models.problem_of(roster()))
+    method = pno.fit(pno.Hedged(20, source="errors", relative=False, kind="linear"), data)
+    assert (data.task.problem.by_name(method.decide(x[:10] / 2))["staff"] == 7).all()
+
+
+def newsvendor_on(x, y, **settings):
+    return pno.Arrays(x, y, problem=models.problem_of(models.newsvendor()), **settings)
+
+
+@pytest.mark.parametrize(("shape", "least", "most"), [(np.abs, 0.7, 1), (np.positive, 0, 0.1)])
+def test_the_blend_leans_on_the_better_forecast(shape, least, most):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(300, 2))
+    data = newsvendor_on(x, 100 + 20 * shape(x[:, :1]) + random.normal(size=(300, 3)))
+    settings = {"scenarios": 20, "source": "errors", "relative": False, "refit": False}
+    blend, ridge = (pno.fit(pno.Hedged(kind=k, **settings), data) for k in ("blend", "ridge"))
+    assert least <= blend.fitted.get("trees/shares", 0) <= most
+    regret, plain = (pno.evaluate(method, data)["regret"] for method in (blend, ridge))
+    assert regret < (0.7 if least else 1.1) * plain
+
+
+def test_a_refit_learns_from_validation_samples_but_is_not_scored_on_them(tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 30))
+    y = np.repeat([[100.0], [200.0]], [20, 40], axis=0) + x[:, :3]
+    data = newsvendor_on(
+        x, y, splits={"train": range(20), "val": range(20, 40), "test": range(40, 60)}
+    )
+    methods = {}
+    for refit in (False, True):
+        torch.manual_seed(0)
+        method = pno.Hedged(10, source="errors", relative=False, kind="ridge", refit=refit)
+        methods[refit] = pno.fit(method, data, default_root_dir=tmp_path / str(refit))
+    assert methods[True].scores["val"]["regret"] == methods[False].scores["val"]["regret"]
+    scores = pno.evaluate(methods[True], data)
+    assert scores["regret"] < 0.5 * pno.evaluate(methods[False], data)["regret"]
+    stored = tmp_path / "True/checkpoints/best.ckpt"
+    assert pno.evaluate(stored, data)["regret"] == scores["regret"]
+    assert (
+        pno.evaluate(stored, data, split="val")["regret"] == methods[False].scores["val"]["regret"]
+    )
+
+
+def telling_values(mask=None):
+    """A day's weights rise together, which no feature shows, and its values follow them."""
+    random = np.random.default_rng(0)
+    weights = random.uniform(20, 60, (150, 1)) + random.normal(size=(150, 6))
+    known = {"values": weights + random.uniform(-5, 5, weights.shape)}
+    known |= {} if mask is None else {"mask": mask}
+    problem = pno.Knapsack(capacity=100, penalty_share=0.5)
+    features = random.normal(size=(150, 6, 2))
+    return pno.Arrays(features, weights, problem=problem, predict="weights", known=known)
+
+
+@pytest.mark.parametrize("mask", [None, np.arange(6) < 4 + np.arange(150)[:, None] % 3])
+def test_known_parameters_revise_the_forecast(mask, tmp_path):
+    data, settings = telling_values(mask), {"scenarios": 30, "candidates": 20, "kind": "ridge"}
+    plain = pno.evaluate(pno.fit(pno.Hedged(**settings), data), data)["regret"]
+    method = pno.fit(pno.Hedged(uses_known=True, **settings), data, default_root_dir=tmp_path)
+    assert (regret := pno.evaluate(method, data)["regret"]) < 0.5 * plain
+    assert pno.evaluate(tmp_path / "checkpoints/best.ckpt", data)["regret"] == regret
+    with pytest.raises(pno.InputError, match="known values"):
+        method.decide(np.zeros((1, 6, 2)))
+
+
+def test_uses_known_is_refused_where_nothing_is_known():
+    with pytest.raises(pno.InputError, match="uses_known needs"):
+        pno.fit(pno.Hedged(uses_known=True, kind="ridge"), two_kinds_of_day(30))

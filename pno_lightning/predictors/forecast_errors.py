@@ -1,0 +1,64 @@
+"""A forecast's out-of-sample errors: how they are measured, lessened, and cut down to a few."""
+
+import numpy as np
+
+FOLDS = 5
+RUN = 7  # samples in a row at least, since neighbours in time give each other away
+HALF_LIFE = 0.25  # of the history
+
+
+def folds(samples: np.ndarray) -> list[np.ndarray]:
+    """Short runs of the samples, dealt out in turn, so that no fold takes a whole season away."""
+    run = max(min(RUN, len(samples) // FOLDS), len(samples) // 100)
+    fold = np.arange(len(samples)) // run % FOLDS
+    return [samples[fold == each] for each in range(FOLDS)]
+
+
+def recency(order: np.ndarray) -> np.ndarray:
+    """Each sample's weight, from the samples in the order of time."""
+    ages = len(order) - 1 - order.argsort()
+    return 0.5 ** (ages / (HALF_LIFE * len(order)))
+
+
+def representative(
+    errors: np.ndarray, weights: np.ndarray, count: int, generator: np.random.Generator
+) -> np.ndarray:
+    """At most `count` equally likely rows that stand for all the weighted `[N, n]` errors.
+
+    A random few would miss the quantiles that a plan depends on. So the drawn rows only say which
+    items err together, and each column takes evenly spaced quantiles of all its errors.
+    """
+    if len(errors) <= count and (weights == weights[0]).all():
+        return errors
+    count = min(count, len(errors))
+    levels = (np.arange(count) + 0.5) / count * weights.sum()
+    shuffled = generator.permutation(len(errors))
+    drawn = errors[shuffled[weights[shuffled].cumsum().searchsorted(levels)]]
+    for own, every in zip(drawn.T, errors.T, strict=True):
+        rising = every.argsort(kind="stable")
+        quantiles = every[rising[weights[rising].cumsum().searchsorted(levels)]]
+        own[own.argsort(kind="stable")] = quantiles
+    return drawn
+
+
+def best_share(errors: np.ndarray, other_errors: np.ndarray) -> float:
+    """The share of the other forecast in the average of two that has the least squared error."""
+    difference = errors - other_errors
+    size = np.square(difference).sum()
+    return float(np.clip((errors * difference).sum() / size, 0, 1)) if size else 0.0
+
+
+def evidence(values: list[np.ndarray], real: np.ndarray) -> np.ndarray:
+    """`[B, n, terms]`: 1, then each of the `[B, n]` values, and their means over the real items."""
+    items = np.stack([np.where(real, each, 0) for each in values], axis=2)
+    means = items.sum(axis=1, keepdims=True) / real.sum(axis=1).clip(min=1)[:, None, None]
+    return np.dstack([np.ones(real.shape), items, np.broadcast_to(means, items.shape)])
+
+
+def explaining(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The least-squares coefficients of `[N, terms]`, whose first is 1, for `[N]` errors."""
+    mean, deviation = terms.mean(axis=0), terms.std(axis=0)
+    deviation[deviation <= 1e-9 * np.abs(mean)] = np.inf  # constant, but for rounding
+    slopes = np.linalg.lstsq((terms - mean) / deviation, errors, rcond=1e-9)[0] / deviation
+    slopes[0] = errors.mean() - mean @ slopes
+    return slopes
