@@ -161,3 +161,19 @@ def test_what_was_left_out_or_filled_in_is_named():
     rows.loc[[0, 150], "guess"], rows.loc[120, "price"] = np.nan, np.nan
     result = pno.backtest({"m": pno.Forecast("guess")}, table(rows, incomplete="drop"), folds=1)
     assert "2024-01-31" in repr(result) and "'guess' is blank in 1 scored" in repr(result)
+
+
+def test_a_copy_of_the_outcome_is_suspected_and_minor_notes_are_folded():
+    rows = prices().assign(trend=np.arange(DAYS * SLOTS) ** 0.5)
+    honest = pno.backtest({"m": pno.Regressor()}, table(rows), folds=2)
+    assert "gives the outcome away" not in repr(honest)
+    assert "'trend'" in "".join(honest.notes) and "'trend'" not in repr(honest)
+    assert "left their training range" in repr(honest)
+    leaky = pno.backtest({"m": pno.Regressor()}, table(rows.assign(cents=rows.price * 100)), 2)
+    assert "m decided almost as well as hindsight" in repr(leaky)
+
+
+def test_the_table_s_forecast_can_be_the_baseline_beside_another_forecast():
+    data = table(prices(), forecast="guess")
+    result = pno.backtest({"m": pno.Forecast("wind")}, data, folds=1, baseline="guess")
+    assert result.baseline == "guess" and result.summary.gain["m"] < 0

@@ -12,6 +12,8 @@ from pno_lightning.files import as_csv, write_result
 from pno_lightning.studies.backtests.page import amount, page
 
 COLUMNS = ["method", "instance", "objective", "optimum", "regret"]
+SUSPECT_REGRET = 0.01  # of the worst method's
+OUT_OF_RANGE = "value(s) outside training's range"
 
 
 class Backtest:
@@ -26,7 +28,7 @@ class Backtest:
         baseline: The baseline's name.
         arrays: For each method, its `prediction` and `decision` for those instances, with the
             `true` values and the `best` decisions.
-        notes: What was left out, and what `Auto` chose in each fold.
+        notes: What was left out or looks wrong, and what `Auto` chose in each fold.
     """
 
     def __init__(
@@ -46,6 +48,16 @@ class Backtest:
         self.samples = self.rows.loc[self.rows["method"].isin(methods), COLUMNS]
         totals = {method: self._totals(method) for method in self.arrays}
         self.summary = pd.DataFrame(totals).T.sort_values("regret", kind="stable")
+        self.notes += self._too_good()
+
+    def _too_good(self) -> list[str]:
+        regrets = self.summary["regret"]
+        bar = SUSPECT_REGRET * regrets[np.isfinite(regrets)].max()
+        return [
+            f"{method} decided almost as well as hindsight. Check that no feature gives the "
+            "outcome away, such as a copy of it in another unit."
+            for method in regrets.index[regrets < bar]
+        ]
 
     def gains(self, method: str, over: str | None = None) -> np.ndarray:
         """For each instance, how much better that method did than the baseline, or another."""
@@ -87,4 +99,8 @@ class Backtest:
             f"Totals over {len(self.names):,} instances, {self.names[0]} to {self.names[-1]}. "
             f"The gain is over {self.baseline}, with its 95% interval."
         )
-        return "\n".join([*self.notes, title, self.summary.to_string(float_format=amount)])
+        notes = [note for note in self.notes if OUT_OF_RANGE not in note]
+        if folded := len(self.notes) - len(notes):
+            where = f"{folded} note(s) in the report and in `notes`"
+            notes.insert(0, f"Some features left their training range: see {where}.")
+        return "\n".join([*notes, title, self.summary.to_string(float_format=amount)])

@@ -56,8 +56,9 @@ def backtest(
         folds: How often to refit. The scored periods are cut into so many equal stretches.
         start: The first period to score, as a date or an instance's name; by default the middle.
         window: The most periods to learn from; by default all the earlier ones.
-        baseline: The method that gains are counted from. By default it is the first `Forecast`
-            among them, or else the table's `forecast`, or else the training mean.
+        baseline: The method that gains are counted from, or the table's `forecast` column. By
+            default it is the first `Forecast` among the methods, or else that column, or else
+            the training mean.
         folder: Where to write `backtest.csv` and `backtest.html`, and to keep the finished fits,
             which the same call then skips.
         workers: Fits at once. With more than one, a script needs `if __name__ == "__main__":`.
@@ -127,12 +128,13 @@ def _with_baseline(
                 f"{name} or its predictor has been fitted, so it may know the future. Give a new "
                 "one."
             )
-    if baseline is not None and baseline not in methods:
-        raise InputError(f"the baseline {baseline!r} is none of the methods {list(methods)}.")
-    forecasts = (name for name, method in methods.items() if isinstance(method, Forecast))
-    if named := baseline or next(forecasts, None):
-        return dict(methods), named
     name = ", ".join(table.forecast) or "training mean"
+    if baseline is None:
+        baseline = next((key for key, each in methods.items() if isinstance(each, Forecast)), None)
+    elif baseline not in (choices := [*methods, name]):
+        raise InputError(f"the baseline {baseline!r} is none of the methods {choices}.")
+    if baseline is not None and baseline in methods:
+        return dict(methods), baseline
     name += " (baseline)" * (name in methods)
     return {**methods, name: Forecast()}, name
 
