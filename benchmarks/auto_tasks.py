@@ -1,30 +1,34 @@
-"""`Auto` beside single methods on the built-in tabular tasks, with default settings throughout.
+"""`Auto` beside single methods on the built-in tabular tasks, all with their default settings.
 
-python benchmarks/auto_tasks.py knapsack grid
+python benchmarks/auto_tasks.py                 # every task
+python benchmarks/auto_tasks.py knapsack grid --keep regrets
 """
 
 import argparse
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 
 import pno_lightning as pno
 
+SMALL = {"train_samples": 400, "val_samples": 100, "test_samples": 500}
 TASKS = {
-    "knapsack": pno.SyntheticKnapsack,
-    "grid": pno.SyntheticShortestPath,
-    "portfolio": pno.SyntheticPortfolio,
-    "tour": pno.SyntheticTSP,
-    "routing": pno.SyntheticRouting,
-    "roster": pno.SyntheticRoster,
+    "knapsack": partial(pno.SyntheticKnapsack, items=16, **SMALL),
+    "grid": partial(pno.SyntheticShortestPath, **SMALL),
+    "portfolio": partial(pno.SyntheticPortfolio, assets=20, **SMALL),
+    "tour": partial(pno.SyntheticTSP, nodes=10, **SMALL),
+    "routing": partial(pno.SyntheticRouting, nodes=8, **SMALL),
     "values": partial(pno.ICONKnapsack, predict="values", size="all"),
+    "schedule": partial(pno.ICONScheduling, size=200),
+    "battery": pno.ICONBattery,
+    "pjm": pno.PJMBattery,
     "weights": pno.ICONKnapsack,
     "flow": pno.ICONMaxFlow,
     "cover": pno.ICONVertexCover,
-    "schedule": pno.ICONScheduling,
-    "battery": pno.ICONBattery,
-    "pjm": pno.PJMBattery,
+    "roster": partial(pno.SyntheticRoster, days=2, **SMALL),
     "newsvendor": pno.YAZNewsvendor,
     "generation": pno.PJMGeneration,
 }
@@ -33,30 +37,52 @@ FOR_OBJECTIVES = {"SPO+": pno.SPOPlus, "boosting on SPO+": pno.Boosted}
 FOR_CONSTRAINTS = {"hedged": pno.Hedged}
 
 
-def regrets(kind, data):
-    torch.manual_seed(0)
-    pno.evaluate(method := pno.fit(kind(), data), data)
-    return method.sample_results["regret"].numpy()
+def rivals(task):
+    if not task.predicts_constraint:
+        return PLAIN | FOR_OBJECTIVES
+    has_recourse = task.problem.recourse is not None
+    return (
+        PLAIN | FOR_CONSTRAINTS | ({"realised cost": pno.RecourseGradient} if has_recourse else {})
+    )
 
 
-def compare(name):
+def regrets(kind, data, file):
+    if not file.exists():
+        torch.manual_seed(0)
+        pno.evaluate(method := pno.fit(kind(), data), data)
+        np.save(file, method.sample_results["regret"].numpy())
+    return np.load(file)
+
+
+def less(ours, theirs):
+    """The mean difference in regret, with its 95% margin."""
+    excess = ours - theirs
+    return f"{excess.mean():+.3g} ± {1.96 * excess.std() / np.sqrt(len(excess)):.2g}"
+
+
+def compare(name, folder):
     data = TASKS[name]()
-    rivals = PLAIN | (FOR_CONSTRAINTS if data.task.predicts_constraint else FOR_OBJECTIVES)
-    if data.task.predicts_constraint and data.task.problem.recourse is not None:
-        rivals["realised cost"] = pno.RecourseGradient
-    ours, theirs = regrets(pno.Auto, data), {n: regrets(kind, data) for n, kind in rivals.items()}
-    best, excess = min(theirs, key=lambda n: theirs[n].mean()), ours - theirs["boosting"]
+    theirs = {
+        method: regrets(kind, data, folder / f"{name} {method}.npy")
+        for method, kind in ({"Auto": pno.Auto} | rivals(data.task)).items()
+    }
+    ours, best = theirs.pop("Auto"), min(theirs, key=lambda method: theirs[method].mean())
     print(
         f"{name}: Auto {ours.mean():.4g}; the best other, {best}, {theirs[best].mean():.4g} "
-        f"({ours.mean() / theirs[best].mean() - 1:+.1%}); Auto less plain boosting "
-        f"{excess.mean():+.3g} ± {1.96 * excess.std() / np.sqrt(len(excess)):.2g}",
+        f"({ours.mean() / theirs[best].mean() - 1:+.1%}, {less(ours, theirs[best])}); plain "
+        f"boosting {theirs['boosting'].mean():.4g} ({less(ours, theirs['boosting'])})",
         flush=True,
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="+", choices=TASKS)
+    parser.add_argument("tasks", nargs="*", help=f"of {', '.join(TASKS)}")
+    parser.add_argument("--keep", help="a folder for each fit's regrets, which are then reused")
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    for task in parser.parse_args().tasks:
-        compare(task)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(options.keep or scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for task in options.tasks or TASKS:
+            compare(task, folder)

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 from helpers import Synthetic, fit, orders, table
+from scipy.stats import rankdata
 
 import pno_lightning as pno
 from pno_lightning.methods.auto import race
 from pno_lightning.methods.auto.folds import History
 from pno_lightning.methods.auto.log_scale import LogScale
+from pno_lightning.methods.auto.views import Views, view_statistics
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(70, 8, 2))
@@ -126,3 +128,15 @@ def test_auto_is_the_default_and_summaries_compare_with_the_forecast(capsys):
     earned = np.mean([day.nlargest(2, "forecast").profit.sum() for day in days])
     scores = json.loads((folder / "test.json").read_text())
     assert scores["baseline/objective"] == pytest.approx(earned)
+
+
+def test_an_item_s_shape_depends_on_no_padding_row_order_or_other_sample():
+    task, mask = pno.Task(PICK, [2]), torch.arange(8) < torch.tensor([[8], [5], [1]])
+    features = torch.tensor(X[:3].round())  # with ties
+    views = Views(task, view_statistics(task, pno.Samples(features, features[..., 0])))
+    together = views.of("shape", torch.where(mask[..., None], features, 99), mask)
+    for own, seen, count in zip(features, together, mask.sum(dim=1), strict=True):
+        alone = views.of("shape", own[None, :count].flip(1), None)[0].flip(0)
+        torch.testing.assert_close(seen[:count], alone)
+        ranks = (rankdata(own[:count], axis=0) - 0.5) / int(count) * 4 - 2
+        assert alone[:, -2:].numpy() == pytest.approx(ranks)

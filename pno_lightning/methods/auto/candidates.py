@@ -28,9 +28,10 @@ from pno_lightning.problems.base import defines
 RIDGE = Recipe("sklearn.linear_model.RidgeCV", {"alphas": np.logspace(-2, 4, 13).tolist()})
 BATCH = 32  # samples
 STEP, TREE = 1500, 70  # the work of a network's step, and of a tree, whatever their size
-SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7}
+SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7, "max_bin": 63}
 LARGE_TREES = {"extra_trees": True, "num_leaves": 31, "feature_fraction": 0.5}
-HIDDEN = 64
+HIDDEN, DROPOUT = 64, 0.3
+FULLEST: View = "shape and indicators"
 SOLVES_A_STEP = {TwoStage: 0, SPOPlus: 1, RecourseGradient: 10}  # for each sample
 
 
@@ -46,6 +47,8 @@ class Candidate:
         decision_work: That of deciding one sample, beyond a single solve.
         forecasts: Whether it predicts the values' mean. Otherwise its predictions are scores.
         logarithmic: Whether it learns on a log scale, where spikes weigh less and factors add up.
+        stops_early: Whether held-out regret picks its pass. That regret is noisy, so a model that
+            is slow to overfit does better by running them all.
     """
 
     name: str
@@ -57,10 +60,12 @@ class Candidate:
     decision_work: float = 0
     forecasts: bool = False
     logarithmic: bool = False
+    stops_early: bool = True
 
 
 def _on_log_scale(candidate: Candidate) -> Candidate:
-    return replace(candidate, name=f"{candidate.name} on a log scale", logarithmic=True)
+    name = f"{candidate.name} on a log scale"  # where regret means nothing
+    return replace(candidate, name=name, logarithmic=True, stops_early=False)
 
 
 def solve_work(task: Task, oracle: Oracle, samples: Samples) -> float:
@@ -101,22 +106,21 @@ class Field:
         return field[:4] if is_tiny else field
 
     def _for_objective(self) -> list[Candidate]:
-        linear, small = self.linear(), self.trees("small trees", "mse", SMALL_TREES)
-        network = self.network("network", "indicators", [HIDDEN], TwoStage)
         field = [
-            linear,
-            self.trees("small trees on SPO+", "spo_plus", SMALL_TREES),
-            small,
-            self.network("linear on SPO+", "indicators", [], SPOPlus),
-            network,
-            self.network("network on SPO+", "indicators", [HIDDEN], SPOPlus),
+            self.linear(),
+            self.trees("small trees on SPO+", "spo_plus", SMALL_TREES, "shape"),
+            self.trees("small trees", "mse", SMALL_TREES),
+            self.network("linear on SPO+", FULLEST, [], SPOPlus),
+            self.network("network", "indicators", [HIDDEN], TwoStage),
+            self.network("network on SPO+", FULLEST, [HIDDEN], SPOPlus),
         ]
         if self.task.layout.has_items:  # else there is only a row for each sample
             field.append(self.trees("trees on SPO+", "spo_plus", LARGE_TREES, "indicators"))
             field.append(self.trees("trees", "mse", {}, "scaled"))
         if self.task.classes is None:
-            field.insert(1, _on_log_scale(linear))
-            field += [_on_log_scale(network), _on_log_scale(small)]
+            field.insert(1, _on_log_scale(self.linear(FULLEST)))
+            field.append(_on_log_scale(self.network("network", FULLEST, [HIDDEN], TwoStage)))
+            field.append(_on_log_scale(self.trees("small trees", "mse", SMALL_TREES, "shape")))
         return field
 
     def _for_constraints(self) -> list[Candidate]:
@@ -141,12 +145,16 @@ class Field:
     def _width(self, view: View) -> int:
         return math.prod(self.views.task_for(view).feature_shape)
 
-    def linear(self) -> Candidate:
+    def _is_steady(self, view: View) -> bool:
+        """With a row for each item, small trees and networks with dropout are slow to overfit."""
+        return self.task.layout.has_items and view in ("shape", FULLEST)
+
+    def linear(self, view: View = "indicators") -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
             return Regressor(estimator=RIDGE, **settings)
 
-        work = self.rows * self._width("indicators") / 10
-        return Candidate("linear", make, "indicators", (1, 1), work, forecasts=True)
+        work = self.rows * self._width(view) / 10
+        return Candidate("linear", make, view, (1, 1), work, forecasts=True)
 
     def hedged(self, name: str, **own: Any) -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
@@ -159,23 +167,29 @@ class Field:
     def trees(
         self, name: str, loss: Any, options: dict[str, Any], view: View = "context"
     ) -> Candidate:
+        is_steady = self._is_steady(view)
+        most, distance = (150, 8) if is_steady else (250, 12)
+
         def make(passes: int, **settings: Any) -> Method:
-            rate = float(np.clip(12 / passes, 0.05, 0.2))
+            rate = float(np.clip(distance / passes, 0.05, 0.2))
             patience = max(passes // 5, 5)
             return Boosted(loss, None, passes, rate, patience, options=options, **settings)
 
         outputs = self.values // self.rows
         growing = self.values * (0.1 + self._width(view) / 400)
         work = growing + self.solve * (loss != "mse")
-        return Candidate(name, make, view, (30, 250), work, TREE * outputs, forecasts=loss == "mse")
+        traits: Any = {"forecasts": loss == "mse", "stops_early": not is_steady}
+        return Candidate(name, make, view, (30, most), work, TREE * outputs, **traits)
 
     def network(self, name: str, view: View, hidden: list[int], kind: Any) -> Candidate:
         rate = 0.001 if view == "raw" else 0.01 if hidden else 0.05
         rates = {"learning_rate": rate, "final_learning_rate": rate / 10, "weight_decay": 0.1}
+        is_steady = self._is_steady(view)
 
         def make(passes: int, **settings: Any) -> Method:
-            return kind(predictor=MLP(hidden), **rates, **settings)
+            return kind(predictor=MLP(hidden, DROPOUT * is_steady), **rates, **settings)
 
         layers = self.rows * (self._width(view) + 20) * (sum(hidden) + 8) / 5000
         work = STEP / BATCH + layers + self.solve * SOLVES_A_STEP[kind]
-        return Candidate(name, make, view, (5, 30), work, 4 * STEP, forecasts=kind is TwoStage)
+        traits: Any = {"forecasts": kind is TwoStage, "stops_early": not is_steady}
+        return Candidate(name, make, view, (5, 25 if is_steady else 30), work, 4 * STEP, **traits)

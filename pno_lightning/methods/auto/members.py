@@ -84,17 +84,17 @@ class Team:
         contents = json.loads(arrays["contents"].tobytes())
         self.report: dict[str, Any] = contents["report"]
         with torch.random.fork_rng([]), torch.inference_mode(False):
-            members = [
+            self.members = [
                 Stored(view, model, section(arrays, number)).member(views)
                 for number, (view, model) in enumerate(contents["members"])
             ]
-        self.roles: dict[str, list[tuple[Member, float]]] = {
-            name: [(members[number], share) for number, share in role]
-            for name, role in contents["roles"].items()
-        }
+        self.roles: dict[str, list[tuple[int, float]]] = contents["roles"]  # members and shares
 
-    def average(self, role: str, features: Tensor, mask: Tensor | None) -> Tensor:
-        members, mask = self.roles[role], None if mask is None else torch.as_tensor(mask).cpu()
-        seen = {view: self.views.of(view, features, mask) for view in {m.view for m, _ in members}}
-        parts = [share * member.predicted(seen[member.view], mask) for member, share in members]
-        return sum(parts[1:], parts[0])
+    def averages(self, roles: list[str], features: Tensor, mask: Tensor | None) -> list[Tensor]:
+        """Each role's prediction. A member that has several of them runs once."""
+        mask = None if mask is None else torch.as_tensor(mask).cpu()
+        members = {number: self.members[number] for role in roles for number, _ in self.roles[role]}
+        seen = self.views.each_of({each.view for each in members.values()}, features, mask)
+        own = {number: each.predicted(seen[each.view], mask) for number, each in members.items()}
+        weighted = ([share * own[number] for number, share in self.roles[role]] for role in roles)
+        return [sum(parts[1:], parts[0]) for parts in weighted]

@@ -95,7 +95,7 @@ class Auto(DirectMethod):
 
     def _average(self, role: str, features: Tensor, mask: Tensor | None) -> Tensor:
         if self.fitted:
-            return self.team.average(role, features, mask)
+            return self.team.averages([role], features, mask)[0]
         ones = self.unfitted_prediction(self.rows(features))
         is_paired = self.task.pairing in ("product", "concatenate")
         return ones[:, :1].repeat(1, *self.task.sizes()) if is_paired else ones
@@ -111,21 +111,39 @@ class Auto(DirectMethod):
     def predict_and_decide(
         self, features: Tensor, known: dict[str, Any], role: str = "deciding"
     ) -> tuple[Tensor, Tensor]:
-        known = {name: v.cpu() if isinstance(v, Tensor) else v for name, v in known.items()}
+        known = _on_cpu(known)
         if not (self.fitted and self.task.predicts_constraint):
             prediction = self._average(role, features, known.get("mask"))
             return prediction, self.oracle.decide(self.task.named(prediction), known)
-        (((planner, view, _), _),) = self.team.roles[role]
+        ((number, _),) = self.team.roles[role]
+        planner, view, _ = self.team.members[number]
         planner.task.problem, planner.oracle = self.task.problem, self.oracle  # they may be new
         seen = self.team.views.of(view, features, known.get("mask"))
         prediction, decisions = planner.predict_and_decide(seen, known)
         return prediction.double(), decisions
 
     def _predict_and_decide(self, batch: Batch, split: str) -> tuple[Tensor, Tensor]:
-        role = "validating" if split == "val" else "deciding"
         with naming_samples(batch.index, split):
-            return self.predict_and_decide(batch.features, batch.known, role)
+            return self.predict_and_decide(batch.features, batch.known, _role_for(split))
 
     def decided(self, batch: Batch, split: str = "predict") -> Columns:
-        forecast = self(batch.features, batch.known.get("mask"))
-        return super().decided(batch, split) | {"prediction": forecast[batch.weight.cpu() > 0]}
+        known = _on_cpu(batch.known)
+        if self.task.predicts_constraint:
+            forecast = self(batch.features, known.get("mask"))
+            decision = self._predict_and_decide(batch, split)[1]
+        else:
+            roles = ["forecasting", _role_for(split)]
+            forecast, scores = self.team.averages(roles, batch.features, known.get("mask"))
+            with naming_samples(batch.index, split):
+                decision = self.oracle.decide(self.task.named(scores), known)
+        columns = {"index": batch.index, "prediction": forecast, "decision": decision}
+        real = batch.weight.cpu() > 0
+        return {name: column[real] for name, column in columns.items()}
+
+
+def _role_for(split: str) -> str:
+    return "validating" if split == "val" else "deciding"
+
+
+def _on_cpu(known: dict[str, Any]) -> dict[str, Any]:
+    return {name: v.cpu() if isinstance(v, Tensor) else v for name, v in known.items()}

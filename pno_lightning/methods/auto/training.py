@@ -38,13 +38,15 @@ class Outcome(NamedTuple):
 def train(
     candidate: Candidate, data: GivenData, passes: int, stop_after: int, settings: dict[str, Any]
 ) -> Outcome:
-    """Stop where the held-out regret is least, or else, if it is not 0, at `stop_after`."""
-    task, samples, scale, learned = data.task, data.samples("train"), None, data
-    if candidate.logarithmic:  # regret means nothing on that scale, so all the passes are run
+    """Stop early where the held-out regret is least, or, if it is not 0, at `stop_after`."""
+    task, samples, scale = data.task, data.samples("train"), None
+    taught, learned = samples, data
+    if candidate.logarithmic:
         scale = LogScale.of(task, samples)
-        compressed = replace(samples, labels=scale.compressed(samples.labels))  # type: ignore[arg-type]
-        compressed.solutions, compressed.solved_for = samples.solutions, samples.solved_for
-        learned = GivenData(task, {"train": compressed}, batch_size=data.batch_size, seed=data.seed)
+        taught = replace(samples, labels=scale.compressed(samples.labels))  # type: ignore[arg-type]
+        taught.solutions, taught.solved_for = samples.solutions, samples.solved_for
+    if not candidate.stops_early:
+        learned = GivenData(task, {"train": taught}, batch_size=data.batch_size, seed=data.seed)
     with _on_its_own(data.seed):
         method = candidate.make(passes, **settings)
         if stop_after and isinstance(method, Boosted):
@@ -53,7 +55,7 @@ def train(
         _inner_trainer(method, passes, [stopping, BestWeights()]).fit(method, learned)
         member = Member(method, candidate.view)
         if scale is not None:
-            errors = compressed.labels - _predicted(member, samples)  # type: ignore[operator]
+            errors = taught.labels - _predicted(member, samples)  # type: ignore[operator]
             member = member._replace(scale=scale.corrected(task, samples, errors))
         best = method.kept_rounds if isinstance(method, Boosted) else stopping.best_epochs
         outcome = Outcome(member.stored(), best or passes)
