@@ -95,7 +95,11 @@ def cell(name, size, options):
 
 
 def battery_fit(days=1600, epochs=10, slots=48):
-    """Seconds for a whole `pno fit` of the battery under SPO+, and for the same on PyEPO."""
+    """Seconds for a whole `pno fit` of the battery under SPO+, and for the same on PyEPO.
+
+    Both have the same file, split, network, batches and epochs, solve the true optima, and validate
+    after each epoch. Only ours parses options, checks the table, and writes checkpoints and logs.
+    """
     rng, builder = np.random.default_rng(0), functools.partial(build, "storage", 0)
     model, predicted = builder(gp.Env(params=own_peers.EXACT))
     slot, weather = np.tile(np.arange(slots), days), rng.normal(size=(days * slots, 3))
@@ -121,11 +125,18 @@ def battery_fit(days=1600, epochs=10, slots=48):
 
         def theirs(epochs):
             model = own_peers.PyEPOModel(builder, peer.settings)
-            own_peers.fit_on_pyepo(Path("prices.csv"), model, epochs, slots)
+            regrets.append(own_peers.fit_on_pyepo(Path("prices.csv"), model, epochs, slots))
 
+        regrets = []
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            race([ours, theirs], [1], 1, samples=1)  # this does the imports
-            return race([ours, theirs], [epochs], 1, samples=1)
+            race([ours, theirs], [1], 1, samples=1)  # this imports, and loads the kernels
+            seconds = race([ours, theirs], [epochs], 3, samples=1)
+        log = pd.read_csv(max(Path("runs").glob("*/metrics.csv")))
+        reached = log["val/relative_regret"].dropna().iloc[-1]
+        print(
+            f"\nBattery fit's last relative regret: {reached:.4f}, and {regrets[-1]:.4f} on PyEPO"
+        )
+        return seconds
 
 
 def markdown(frame):

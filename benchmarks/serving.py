@@ -3,6 +3,8 @@
 python benchmarks/serving.py PATH/electricity.csv
 """
 
+import itertools
+import logging
 import statistics
 import sys
 import tempfile
@@ -29,19 +31,21 @@ def report(name, method, rows, **settings):
     table = pno.Table(
         rows, problem=battery, time="DateTime", predict=columns, features=FEATURES, **settings
     )
-    method, tomorrow = loaded(method, table), rows[-DAY * (8 if settings else 1) :]
+    method, span = loaded(method, table), DAY * (8 if settings else 1)
+    days = itertools.cycle([rows[end - span : end] for end in range(len(rows), 60 * DAY, -DAY)])
     encoded = table.samples("test").features_of(torch.arange(1))
     jobs = {
-        "raw columns": lambda: pno.predict(method, tomorrow),
+        "raw columns": lambda: pno.predict(method, next(days)),
         "encoded features": lambda: method.decide(encoded),
     }
     for source, job in jobs.items():
-        seconds = statistics.median(timeit.repeat(job, number=1, repeat=50))
+        seconds = statistics.median(timeit.repeat(job, number=1, repeat=200))
         print(f"{name}, from {source}: {1000 * seconds:.2f} ms")
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    logging.disable(logging.INFO)
     history = pd.read_csv(sys.argv[1], na_values="?", nrows=120 * DAY)
     report("SPOPlus", pno.SPOPlus(), history)
     report("SPOPlus with lags", pno.SPOPlus(), history, lags={"SMPEP2": [2, 7]})

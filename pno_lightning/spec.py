@@ -19,6 +19,8 @@ from pno_lightning.errors import CheckpointError, InputError
 Spec = dict[str, Any]
 
 UNSAVED = "unsaved_object"
+PLAIN = {bool, int, float, str, type(None)}
+FLAGS = str, bool, type(None)
 SNAPSHOT_SIZE = 10**6  # a larger array is a data set, which no checkpoint stores
 
 
@@ -64,7 +66,11 @@ class Adjustable(Configurable):
 
     def __setattr__(self, name: str, value: Any) -> None:
         cls: Any = type(self)
-        changed = name in _argument_names(cls) and self._holds_argument(name)
+        is_setting, own = name in _argument_names(cls), self.__dict__
+        if type(value) in FLAGS and name in own and not is_setting:
+            own[name] = value  # past nn.Module's checks: Lightning sets one around every hook
+            return
+        changed = is_setting and self._holds_argument(name)
         super().__setattr__(name, value)
         if changed:
             self._remember(**{name: value})
@@ -128,8 +134,10 @@ def _class_of(instance: object) -> type:
 
 def describe(value: Any) -> Any:
     """`value` as plain data. What can't be described is marked, and must be given on loading."""
-    if value is None or type(value) in (bool, int, float, str):
+    if type(value) in PLAIN:
         return value
+    if type(value) is list and PLAIN.issuperset(map(type, value)):  # such as a matrix's entries
+        return value.copy()
     if isinstance(value, Configurable):
         return {
             "class_path": class_path(_class_of(value)),
@@ -250,11 +258,16 @@ def subclasses(cls: type) -> Iterator[type]:
 def _arguments(instance: Configurable) -> dict[str, Any]:
     args, kwargs = instance._constructed_with
     cls: Any = _class_of(instance)
-    names = list(inspect.signature(cls.__init__).parameters)[1:]
+    names = _positional_names(cls)
     # With defaults written out, a later change of default can't alter a stored run.
     given = _class_defaults(cls) | dict(zip(names, args, strict=False)) | kwargs
     resolved = getattr(instance, "_resolved", {})
     return {name: resolved.get(name, value) for name, value in given.items()}
+
+
+@functools.cache
+def _positional_names(cls: Any) -> list[str]:
+    return list(inspect.signature(cls.__init__).parameters)[1:]
 
 
 @functools.cache

@@ -299,6 +299,14 @@ class GradientMethod(Method):
             mean = self.trainer.strategy.reduce(torch.stack(losses).mean())
             self.log_figure("train/loss", float(mean), prog_bar=True)
 
+    def optimizer_zero_grad(self, epoch: int, batch_idx: int, optimizer: Optimizer) -> None:
+        if self._optimizer is not None:
+            super().optimizer_zero_grad(epoch, batch_idx, optimizer)
+            return
+        for group in optimizer.param_groups:  # as our AdamW would, less torch's slow wrappers
+            for parameter in group["params"]:
+                parameter.grad = None
+
     def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         optimizers.fit_to_gradients(optimizer)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -48,8 +49,15 @@ class MLP(Predictor):
         )
         layers = nn.Sequential(first)
         for before, after in pairwise(widths):
-            layers.extend([nn.ReLU(), nn.Dropout(self.dropout), nn.Linear(before, after)])
+            layers.extend([LeanReLU(), nn.Dropout(self.dropout), nn.Linear(before, after)])
         return layers
+
+
+class LeanReLU(nn.ReLU):
+    """Works in place where no gradient is wanted, which halves the memory that scoring takes."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values.relu() if torch.is_grad_enabled() else values.relu_()
 
 
 class PairLinear(nn.Linear):

@@ -34,6 +34,9 @@ class Preparation(Callback):
 class RunCheckpoint(ModelCheckpoint):
     """Keeps one file, and overwrites none that another run wrote."""
 
+    def on_train_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        """Neither saves by steps or by time."""
+
     def free_path(self, trainer: Trainer) -> str:
         versions = itertools.chain([None], itertools.count(1))
         paths = (self.format_checkpoint_name({}, ver=version) for version in versions)

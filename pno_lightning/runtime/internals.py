@@ -1,8 +1,9 @@
-"""Every use of a name that Lightning doesn't document, so that an upgrade has one file to check."""
+"""Every use of a name that Lightning or torch doesn't document: the file to check on upgrades."""
 
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.strategies.launchers import _MultiProcessingLauncher
 from lightning.pytorch.utilities import rank_zero_only
+from torch.optim import Optimizer
 
 STEPS = "training_step", "validation_step", "test_step", "predict_step"
 
@@ -19,6 +20,12 @@ def is_first_process() -> bool:
 
 def is_spawned(trainer: Trainer) -> bool:
     return isinstance(trainer.strategy.launcher, _MultiProcessingLauncher)
+
+
+def skip_graph_capture_check(optimizer: Optimizer) -> None:
+    """Torch asks the GPU's driver at every step, which on a CPU costs more than the step."""
+    if all(each.is_cpu for group in optimizer.param_groups for each in group["params"]):
+        optimizer._accelerator_graph_capture_health_check = lambda: None  # type: ignore[method-assign]
 
 
 def compile_the_network_alone(module: LightningModule) -> None:

@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import CyclicLR, LRScheduler, OneCycleLR, ReduceLR
 
 from pno_lightning.errors import InputError
 from pno_lightning.predictors.recipes import UNNAMED, Recipe
+from pno_lightning.runtime.internals import skip_graph_capture_check
 
 RELATIVE_EPSILON = 1e-2
 SAFE_GRADIENTS = 1e-8, 1e8  # Adam squares them in single precision
@@ -51,7 +52,9 @@ def adam(parameters: Iterable[nn.Parameter], own: dict[str, float], trainer: Tra
     clips_mixed = trainer.gradient_clip_val and "mixed" in trainer.precision
     fused = trainer.precision != "16-mixed" and not clips_mixed
     group = {"params": parameters, "eps_is_set": False, "applied": own}
-    return torch.optim.AdamW([group], own["lr"], weight_decay=own["weight_decay"], fused=fused)
+    made = torch.optim.AdamW([group], own["lr"], weight_decay=own["weight_decay"], fused=fused)
+    skip_graph_capture_check(made)
+    return made
 
 
 def made_by(recipe: Recipe, parameters: Iterable[nn.Parameter], own: dict[str, float]) -> Optimizer:

@@ -192,6 +192,8 @@ def _proven_mark(text: pa.Array) -> str | None:
 
 
 def _undecorated(text: pa.Array) -> pa.Array:
+    if matches(text, r"^[-+]?[\d.,]*$").all():
+        return text
     for pattern, replacement in DECORATIONS.items():
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text
