@@ -3,6 +3,7 @@
 import copy
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +18,8 @@ from pno_lightning.api import evaluate
 from pno_lightning.data import ProblemData, SyntheticShortestPath
 from pno_lightning.errors import InputError, require_choice
 from pno_lightning.methods.base import Method
+from pno_lightning.methods.gradient import GradientMethod
+from pno_lightning.predictors import Wrapped
 from pno_lightning.runtime import console
 from pno_lightning.runtime.pair import on_two_processes
 from pno_lightning.runtime.trainers import DEFAULTS
@@ -44,11 +47,11 @@ def check_method(
 ) -> None:
     """Check that a method fits, reloads, resumes exactly and runs on two processes.
 
-    It trains for three epochs on the CPU in a temporary folder, and checks that:
+    It trains for three epochs after any pre-training, on the CPU in a temporary folder, and checks:
 
-    - the weights are finite;
+    - the weights are finite, and a gradient method's own loss has a gradient;
     - the checkpoint alone rebuilds a method with the same scores;
-    - a run resumed after one epoch ends with the very weights of an unbroken run;
+    - a run resumed before or in the last epoch ends with the very weights of an unbroken run;
     - two processes agree with each other, score and decide as one process does, and, unless
       training draws random numbers, reach the weights of one process.
 
@@ -73,22 +76,29 @@ def check_method(
     if isinstance(method, Method) and hasattr(method, "task"):
         raise InputError("check_method needs a method that has not been fitted, or its class.")
     make = partial(_made, method, data)
-    with tempfile.TemporaryDirectory() as name, torch.random.fork_rng([]), console.quiet():
+    with tempfile.TemporaryDirectory() as name, torch.random.fork_rng([]), _quiet():
         folder, (fitted, own_data), watcher = Path(name), make(0), _Watcher(Path(name))
-        _quiet_trainer(folder, callbacks=[watcher], enable_checkpointing=True).fit(fitted, own_data)
+        trainer = partial(_quiet_trainer, folder, max_epochs=_epochs(fitted))
+        trainer(callbacks=[watcher], enable_checkpointing=True).fit(fitted, own_data)
         weights = _weights(fitted)
         with _checking("fit", "The loss or its gradient may be NaN."):
             _require(not any(each.isnan().any() for each in weights.values()), "a weight is NaN")
+        if isinstance(fitted, GradientMethod):
+            with _checking("gradient", "Rounding, or a solver's decision, passes none on."):
+                _require(watcher.saw_gradient, "the loss's gradient was 0 in every step")
 
         with _checking("reload", "Keep what is learned in parameters or buffers."):
-            twin = Method.load_from_checkpoint(folder / "checkpoints" / "last.ckpt")
+            network = getattr(make(1)[0], "predictor", None)  # no checkpoint rebuilds a bare module
+            given: Any = {"predictor": network} if isinstance(network, Wrapped) else {}
+            twin = Method.load_from_checkpoint(folder / "checkpoints" / "last.ckpt", **given)
             _require_close(_scores(twin, own_data), _scores(fitted, own_data), 0)
 
-        resumed, same_data = make(1)
-        _quiet_trainer(folder).fit(resumed, same_data, ckpt_path=watcher.first_epoch)
         cause = "Keep all state in the checkpoint, and draw from torch's generator alone."
-        with _checking("exact resume", cause):
-            _require_close(_weights(resumed), weights, 0)
+        for checkpoint in filter(Path.exists, (watcher.between_epochs, watcher.within_epoch)):
+            resumed, same_data = make(1)
+            trainer().fit(resumed, same_data, ckpt_path=checkpoint)
+            with _checking("exact resume", cause):
+                _require_close(_weights(resumed), weights, 0)
 
         if processes == 2:
             is_noisy = watcher.drew_noise if draws_noise is None else draws_noise
@@ -115,8 +125,9 @@ def _as_one_of_two(make: Maker, folder: Path) -> dict[str, Any]:
     data.setup("fit")
     data.batch_size = max(1, data.batch_size // 2)
     together = {"devices": 2, "strategy": "ddp", "plugins": [LightningEnvironment()]}
-    with console.quiet():
-        trainer = _quiet_trainer(folder / "two", enable_checkpointing=True, **together)
+    with _quiet():
+        own = {"enable_checkpointing": True, "max_epochs": _epochs(method)}
+        trainer = _quiet_trainer(folder / "two", **own, **together)
         trainer.fit(method, data)
         trainer.save_checkpoint(folder / "two.ckpt")
         trainer.test(method, data, verbose=False)
@@ -126,21 +137,40 @@ def _as_one_of_two(make: Maker, folder: Path) -> dict[str, Any]:
 
 
 class _Watcher(Callback):
-    """Keeps the first epoch's checkpoint, and sees whether training draws random numbers."""
+    """Keeps two late checkpoints, and sees whether training has gradients and draws noise."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.first_epoch = folder, folder / "first.ckpt"
+        self.last = folder / "checkpoints" / "last.ckpt"
+        self.between_epochs, self.within_epoch = folder / "between.ckpt", folder / "within.ckpt"
+        self.saw_gradient = False
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.random_state = torch.get_rng_state()
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.current_epoch and not self.first_epoch.exists():
-            shutil.copy(self.folder / "checkpoints" / "last.ckpt", self.first_epoch)
+        if trainer.current_epoch:
+            shutil.copy(self.last, self.between_epochs)
+
+    def on_after_backward(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.current_epoch >= _epochs(pl_module) - EPOCHS:
+            gradients = (each.grad for each in pl_module.parameters() if each.grad is not None)
+            self.saw_gradient |= any(each.any() for each in gradients)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        is_last_epoch = trainer.current_epoch == _epochs(pl_module) - 1
+        if is_last_epoch and batch_idx == trainer.num_training_batches - 2:
+            trainer.save_checkpoint(self.within_epoch, weights_only=False)
 
     def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
-        self.on_train_epoch_start(trainer, pl_module)
+        if not self.between_epochs.exists():  # it stopped after one epoch
+            shutil.copy(self.last, self.between_epochs)
         self.drew_noise = not torch.equal(self.random_state, torch.get_rng_state())
+
+
+def _epochs(method: Method) -> int:
+    return EPOCHS + getattr(method, "pretrain_epochs", 0)
 
 
 def _made(method: Any, data: Any, seed: int) -> tuple[Method, ProblemData]:
@@ -149,6 +179,13 @@ def _made(method: Any, data: Any, seed: int) -> tuple[Method, ProblemData]:
         copy.deepcopy(method) if isinstance(method, Method) else method(),
         copy.deepcopy(data) if isinstance(data, ProblemData) else data(),
     )
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    with console.quiet(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Trainer.fit left this method at its last epoch")
+        yield
 
 
 def _quiet_trainer(folder: Path, **settings: Any) -> Trainer:

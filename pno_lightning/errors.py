@@ -106,7 +106,10 @@ class InfeasibleError(InvalidSampleError):
     def __init__(
         self,
         sample: int,
-        cause: str = "infeasible: no decision meets its constraints. Check its parameters.",
+        cause: str = (
+            "infeasible: no decision meets its constraints. Check its parameters or, if other "
+            "samples fail too, the problem's own settings."
+        ),
         place: str = "the batch",
     ) -> None:
         super().__init__(sample, cause, place)

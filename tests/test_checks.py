@@ -97,7 +97,7 @@ def faulty(fault):
                 return errors * random.random()
             elif fault == "two processes":
                 return errors * errors.detach().mean()
-            return errors
+            return errors * (fault != "gradient")
 
         def on_train_end(self):
             if fault == "fit":
@@ -106,10 +106,31 @@ def faulty(fault):
     return Faulty
 
 
-@pytest.mark.parametrize("fault", ["fit", "reload", "exact resume", "two processes"])
+@pytest.mark.parametrize("fault", ["fit", "gradient", "reload", "exact resume", "two processes"])
 def test_each_check_can_fail(fault):
     with pytest.raises(AssertionError, match=f"The check '{fault}' failed"):
         pno.check_method(faulty(fault))
+
+
+def test_the_checks_reach_past_pretraining_and_into_an_epoch():
+    class Counting(pno.GradientMethod):
+        steps = 0
+
+        def loss(self, predicted, batch):
+            self.steps += 1
+            return (predicted - batch.true + self.steps).square().mean(dim=1)
+
+    class ByEpoch(Counting):
+        def on_train_epoch_start(self):
+            self.steps = 0
+
+    for method in (Counting(pretrain_epochs=3), ByEpoch()):
+        with pytest.raises(AssertionError, match="'exact resume' failed"):
+            pno.check_method(method, processes=1)
+
+
+def test_a_method_on_a_bare_module_passes():
+    pno.check_method(pno.SPOPlus(predictor=torch.nn.Linear(5, 40)), processes=1)
 
 
 def test_a_users_own_instance_passes_and_is_left_alone(tmp_path):

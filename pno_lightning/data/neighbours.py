@@ -44,9 +44,11 @@ def neighbour_targets(
     samples, task = data.samples("train"), data.task
     if data.samples("train", epoch=1) is not samples:
         raise NotApplicableError("neighbours needs the same training samples in every epoch.")
-    if task.predicts_constraint or not task.has_truth or "mask" in samples.known:
+    if task.predicts_constraint or not task.has_truth:
+        raise NotApplicableError("neighbours needs a predicted objective, and its true values.")
+    if "mask" in samples.known:
         raise NotApplicableError(
-            "neighbours needs true values of the objective, and samples with the same items."
+            "neighbours mixes samples item by item, so it can't take a mask, or sizes that vary."
         )
     if count >= len(samples):
         raise InputError(f"neighbours must be fewer than the {len(samples)} training samples.")

@@ -137,9 +137,18 @@ class Samples:
         return real.std(correction=0).item() or real.abs().max().item() or 1.0
 
     def decision_size(self) -> float:
-        """The mean size of the optimal decisions' nonzero entries: 1 where they are 0 or 1."""
+        """The mean size of the optimal decisions' nonzero entries: 1 where they are 0 or 1.
+
+        Only variables that predictions multiply count, and so not a total or a stock level.
+        """
         assert self.solutions is not None
         first = self.solutions[: math.ceil(SOLVE_AT_ONCE / self.solutions.shape[1])]
+        if (problem := self.solved_for) and not problem.objective_function.is_plain:
+            linear: Any = problem.objective_function.coefficients
+            unknown = [name for name in linear.matrices if name not in self.known]
+            predicted = [name for name in unknown if problem.parameters[name].value is None]
+            slopes = sum(abs(linear.matrices[name]).sum(axis=1) for name in predicted or unknown)
+            first = first * torch.as_tensor(slopes > 0)
         sizes = first[first != 0].double().abs()
         return sizes.mean().item() if len(sizes) else 1.0
 

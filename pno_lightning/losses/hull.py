@@ -3,8 +3,12 @@
 The point `argmax v·x − γ‖x‖²` over the solutions' convex hull is the projection of v / 2γ on it.
 Frank-Wolfe steps find that with the oracle alone. Ours are fully corrective: after each solve all
 the solutions so far are weighed anew, which takes far fewer solves than a line search does.
+
+Only the priced variables, which predictions multiply, are penalised. A total or a stock level would
+otherwise steer the smoothing by its unit.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +18,10 @@ from torch import Tensor
 
 from pno_lightning.errors import NotApplicableError, UnboundedError, renumbering, require_positive
 from pno_lightning.losses.inputs import Posed, with_gradient
+from pno_lightning.losses.solver_free import priced_variables
 from pno_lightning.oracles import Oracle
 from pno_lightning.oracles.inputs import like, to_numpy
+from pno_lightning.problems.base import defines
 
 GAP = 1e-9  # relative to the terms of the gain that a new solution promises
 
@@ -41,10 +47,11 @@ def frank_wolfe(
     gains = posed.utility.gains(posed.predicted)
     points, faces = _on_hull(posed, to_numpy(gains), gamma, steps)
     wanted, slopes = to_numpy(posed.utility.gains(posed.true)), np.zeros_like(points)
+    priced = priced_variables(posed, points.shape[1])
     for sample, corners in enumerate(faces):
         if len(corners) > 1:  # the point can move only within its face
-            sides = (corners[1:] - corners[0]).T
-            slopes[sample] = sides @ np.linalg.lstsq(sides, wanted[sample], rcond=1e-10)[0]
+            sides = corners[1:] - corners[0]
+            slopes[sample] = np.linalg.lstsq(sides * priced, sides @ wanted[sample], 1e-10)[0]
     value = like(-(wanted * points).sum(axis=1), gains)
     loss = with_gradient(value, gains, like(slopes / (-2 * gamma), gains))
     return loss.to(posed.predicted.dtype).to(posed.predicted.device)
@@ -76,7 +83,8 @@ def frank_wolfe_fenchel_young(
         like(_on_hull(posed, gains, gamma, steps)[0], posed.predicted),
         posed.optimum(solution),
     )
-    penalties = gamma * (points.square() - optima.square()).sum(dim=1)
+    priced = like(priced_variables(posed, gains.shape[1]).astype(float), points)
+    penalties = gamma * (priced * (points.square() - optima.square())).sum(dim=1)
     return posed.utility.advantage(posed.predicted, points, optima) - penalties
 
 
@@ -85,46 +93,98 @@ def _on_hull(
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The smoothed decisions, and for each the solutions of which it is a mixture."""
     require_positive(gamma=gamma, steps=steps)
-    oracle, targets = posed.oracle, gains / (2 * gamma)
-    if oracle.problem.objective_function.quadratic is not None:
-        raise NotApplicableError("Frank-Wolfe needs a linear objective. Use QPTL or SPOPlus.")
-    constraints = oracle.reader.read(oracle.named(posed.names, posed.predicted) | posed.known)[1]
-
-    def best(directions: np.ndarray, samples: np.ndarray) -> np.ndarray:
-        if posed.utility.is_plain and posed.known:  # which has a row for every sample
-            values = np.zeros_like(gains)
-            values[samples] = posed.utility.sign * directions
-            return to_numpy(posed.decide(torch.from_numpy(values)))[samples]
-        try:
-            with renumbering(samples):
-                if posed.utility.is_plain:
-                    return to_numpy(posed.decide(torch.from_numpy(posed.utility.sign * directions)))
-                return oracle.solve_formulation(directions, constraints.formulation.select(samples))
-        except UnboundedError:
-            raise NotApplicableError("Frank-Wolfe needs bounded decisions. Use QPTL.") from None
-
-    moving = np.arange(len(gains))
+    targets, priced = gains / (2 * gamma), priced_variables(posed, gains.shape[1])
+    best, moving = _maximizer(posed, priced), np.arange(len(gains))
     points = best(targets, moving)
-    faces = list(points[:, None].copy())
+    faces, shares = list(points[:, None].copy()), list(np.ones((len(gains), 1)))
     for _ in range(steps - 1):
-        directions = targets[moving] - points[moving]
+        directions = targets[moving] - priced * points[moving]
         found = best(directions, moving)
         terms = directions * (found - points[moving])
-        promising = terms.sum(axis=1) > GAP * np.abs(terms).sum(axis=1) + 1e-13 * (found**2).sum(1)
+        noise = GAP * np.abs(terms).sum(axis=1) + 1e-13 * (priced * found**2).sum(axis=1)
+        promising = terms.sum(axis=1) > noise
         moving = moving[promising]
         for sample, corner in zip(moving, found[promising], strict=True):
-            corners = np.vstack([faces[sample], corner])
-            weights = _nearest_mixture(corners - targets[sample])
-            points[sample], faces[sample] = weights @ corners, corners[weights > 0]
+            corners, weights = np.vstack([faces[sample], corner]), np.append(shares[sample], 0.0)
+            weights = _best_mixture(corners, weights, targets[sample], priced)
+            points[sample] = weights @ corners
+            faces[sample], shares[sample] = corners[weights > 0], weights[weights > 0]
         if not len(moving):
             break
     return points, faces
 
 
+def _maximizer(posed: Posed, priced: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From gains for some samples, and their numbers, to their best decisions.
+
+    Those gains are directions and no predictions, so a parameter's range must not clip them.
+    """
+    oracle, problem = posed.oracle, posed.oracle.problem
+    if problem.objective_function.quadratic is not None:
+        raise NotApplicableError("Frank-Wolfe needs a linear objective. Use QPTL or SPOPlus.")
+    constraints = oracle.reader.read(oracle.named(posed.names, posed.true) | posed.known)[1]
+    declared = problem.parameters[posed.names[0]]
+    as_values = posed.utility.is_plain and declared.lower == -np.inf and declared.upper == np.inf
+    if not as_values and not defines(problem, "formulation"):
+        raise NotApplicableError("Frank-Wolfe needs values of any sign and size. Use SPOPlus.")
+
+    def optima(gains: np.ndarray) -> np.ndarray:
+        values = oracle.named(posed.names, torch.from_numpy(posed.utility.sign * gains))
+        return to_numpy(oracle.optimum(values, posed.known))
+
+    def best(gains: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        try:
+            if as_values and posed.known:  # which has a row for every sample
+                every = np.zeros(posed.true.shape)
+                every[samples] = gains
+                return optima(every)[samples]
+            with renumbering(samples):
+                if as_values:
+                    return optima(gains)
+                return oracle.solve_formulation(gains, constraints.formulation.select(samples))
+        except UnboundedError:
+            raise NotApplicableError(
+                "Frank-Wolfe needs bounded decisions. Bound the variables, or use QPTL."
+            ) from None
+
+    if defines(problem, "formulation") and len(posed.true):
+        f = constraints.formulation
+        if np.isinf(f.upper - f.lower)[:, priced].any():
+            # Refuse now, and not in some later step: any ray rises along this or its opposite.
+            probe = priced * np.sin(np.arange(len(priced)) + 1.0)
+            for direction in (probe, -probe):
+                best(direction[None], np.arange(1))
+    return best
+
+
+def _best_mixture(
+    corners: np.ndarray, weights: np.ndarray, target: np.ndarray, priced: np.ndarray
+) -> np.ndarray:
+    """Better weights than these, for the mixture x with the most `target·x − ½‖x[priced]‖²`."""
+    places, kept = corners[:, priced], np.arange(len(corners))
+    bonuses, aim = (corners - corners[0])[:, ~priced] @ target[~priced], target[priced]
+    while bonuses.any():  # as a linear function of the places, they only shift the aim
+        sides, rises = places[kept[1:]] - places[kept[0]], bonuses[kept[1:]] - bonuses[kept[0]]
+        shift, _, rank, _ = np.linalg.lstsq(sides, rises, 1e-10)
+        if rank == len(sides):
+            aim = aim + shift
+            break
+        # Some mixtures share a place. Go towards the best of them, until a corner drops out.
+        way = np.linalg.svd(sides)[0][:, -1]
+        way = np.append(-way.sum(), way) * (1 if way @ rises > 0 else -1)
+        rooms = np.where(way < -1e-10, weights / np.maximum(-way, 1e-10), np.inf)
+        weights, kept = (
+            np.delete(each, rooms.argmin()) for each in (weights + rooms.min() * way, kept)
+        )
+    weights = np.zeros(len(corners))
+    weights[kept] = _nearest_mixture(places[kept] - aim)
+    return weights
+
+
 def _nearest_mixture(corners: np.ndarray) -> np.ndarray:
     """The weights of the point nearest to 0 in the rows' hull (Lawson and Hanson's reduction)."""
     system = np.ones((corners.shape[1] + 1, len(corners)))
-    system[1:] = corners.T / np.abs(corners).max()
+    system[1:] = corners.T / (np.abs(corners).max() or 1.0)
     wanted = np.zeros(len(system))
     wanted[0] = 1.0
     weights = nnls(system, wanted, maxiter=100 * len(corners))[0]

@@ -45,9 +45,10 @@ def cave(
     if ((f.upper - f.lower)[:, f.integer] > 1).any():
         raise NotApplicableError(
             "CaVE needs each integer variable to be 0 or 1, since other optima may be no vertex. "
-            "Use LAVA or SPOPlus."
+            "Use LAVA or SPOPlus, or give a VehicleRouting single_stops=False."
         )
     optima = to_numpy(posed.optimum(solution))
+    f = _without_penalties(f, true_gains, optima, priced_variables(posed, f.variables))
     gains = posed.utility.gains(posed.predicted)
     gains = gains * like((f.lower < f.upper).astype(float), gains)
     # Scaled first, since the square of a tiny or huge value leaves single precision.
@@ -111,6 +112,29 @@ def lava(
 def require_cave_settings(exact: bool, inner: float) -> None:
     if not 0 <= inner <= 1 or not (exact or inner):
         raise InputError(f"inner must be from 0 to 1, and above 0 unless exact; not {inner}.")
+
+
+def priced_variables(posed: Posed, variables: int) -> np.ndarray:
+    """Which of the variables the predicted values multiply."""
+    if posed.utility.is_plain:
+        return np.ones(variables, bool)
+    return abs(posed.oracle.reader.slopes(posed.names)[0]).sum(axis=1) > 0
+
+
+def _without_penalties(
+    f: Formulation, gains: np.ndarray, optima: np.ndarray, priced: np.ndarray
+) -> Formulation:
+    """Hold at the optimum each variable whose known gain outweighs all the predicted ones.
+
+    Such a penalty would be most of the objective's length, and leave the angle nothing to show.
+    """
+    if priced.all():
+        return f
+    held = ~priced & (np.abs(gains) > np.linalg.norm(gains[:, priced], axis=1, keepdims=True))
+    if not held.any():
+        return f
+    lower, upper = (np.where(held, optima, bound) for bound in (f.lower, f.upper))
+    return f.with_arrays(lower=lower, upper=upper)
 
 
 def _linear_model(posed: Posed, name: str) -> tuple[np.ndarray, Formulation]:

@@ -53,7 +53,8 @@ class AdaptiveIMLE(IMLE):
     def _count_nonzero(self, gradient: Tensor) -> None:
         self._nonzero = (gradient != 0).float().mean().item()
 
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def on_after_backward(self) -> None:
+        """Adapt the step. At the batch's end, its checkpoint would already have been saved."""
         shares = [share for share in self.ranks.gather(self._nonzero) if share is not None]
         self._nonzero = None
         if shares:

@@ -15,9 +15,10 @@ class CaVE(GradientMethod):
 
     After Tang and Khalil, "CaVE: A Cone-Aligned Approach for Fast Predict-then-optimize with Binary
     Linear Programs" (2024). A step projects on a cone and solves nothing, so choose it where a 0/1
-    program is hard and its relaxation is tight, as in routing. It does poorly on knapsacks, whose
-    rows are seldom tight at an optimum. Predictions keep no scale: use them to decide, and not as
-    forecasts. Tune `inner` and `learning_rate`.
+    program is hard and its relaxation is tight, as in tours, and in routing without
+    `single_stops`. It does poorly on knapsacks, whose rows are seldom tight at an optimum.
+    Predictions keep no scale: use them to decide, and not as forecasts.
+    Tune `inner` and `learning_rate`.
 
     Args:
         exact: Project on the cone. Without it, a step only pulls towards the cone's middle.

@@ -1,6 +1,7 @@
 """Markowitz's portfolio, without short sales."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,10 +21,10 @@ class Portfolio(ParametricProblem):
     It maximises `returns·x − risk_aversion·xᵀΣx`, over shares `x ≥ 0` that add up to 1.
 
     Args:
-        covariance: Σ, the covariance matrix of the assets' returns.
+        covariance: Σ, the covariance matrix of the assets' returns. A DataFrame goes by its labels.
         risk_limit: If given, the most that the variance xᵀΣx may be.
         risk_aversion: The price of a unit of variance.
-        assets: Their names, by which a table's rows find them.
+        assets: Their names, by which a table's rows find them; by default those labels.
 
     Example:
         >>> import pno_lightning as pno
@@ -41,6 +42,7 @@ class Portfolio(ParametricProblem):
     ) -> None:
         require_positive(risk_limit=risk_limit)
         require_not_negative(risk_aversion=risk_aversion)
+        covariance, assets = _by_label(covariance, assets)
         given = to_array("covariance", covariance)
         count = len(given) if given.ndim else 0
         if given.shape != (count, count) or not np.isfinite(given).all():
@@ -51,10 +53,12 @@ class Portfolio(ParametricProblem):
             raise InputError(f"assets must be {count} different names.")
         self.covariance = (given + given.T) / 2
         self.risk_limit, self.risk_aversion = risk_limit, risk_aversion
-        factor = convex_factor(sparse.csr_array(self.covariance), "the variance under covariance")
+        self._remember(covariance=given, assets=assets)
+        factor = _factor(self.covariance)
         matrix, rhs = np.ones((1, count)), [1.0]
         if risk_limit is not None:  # 1 ≥ ‖Lx‖ / √limit
-            matrix = np.vstack([matrix, np.zeros(count), factor.toarray() / math.sqrt(risk_limit)])
+            _require_attainable(risk_limit, factor)
+            matrix = np.vstack([matrix, np.zeros(count), factor / math.sqrt(risk_limit)])
             rhs += [1.0] + [0.0] * factor.shape[0]
         each, cells = list(range(count)), [[name] for name in assets] if assets else None
         returns = {"shape": [count], "items": cells, "objective": [each, each, [1.0] * count]}
@@ -80,6 +84,46 @@ class Portfolio(ParametricProblem):
             if not _walk_frontier(returns, covariance, limit, aversion, decision):
                 decision[:] = np.nan
         return decisions
+
+
+def _by_label(covariance: Any, assets: list[str] | None) -> tuple[Any, list[str] | None]:
+    """A labelled DataFrame's numbers in the order of `assets`, which default to its columns."""
+    names = list(map(str, getattr(covariance, "columns", [])))
+    if names == list(map(str, range(len(names)))):
+        return covariance, assets
+    assets = names if assets is None else list(map(str, assets))
+    rows = list(map(str, covariance.index))
+    rows = names if rows == list(map(str, range(len(names)))) else rows
+    if not sorted(assets) == sorted(rows) == sorted(names):
+        odd = sorted({*assets, *rows, *names} - (set(assets) & set(rows) & set(names)))
+        raise InputError(f"covariance needs one row and one column for each asset: see {odd[:5]}.")
+    order = (list(map(labels.index, assets)) for labels in (rows, names))
+    return to_array("covariance", covariance)[np.ix_(*order)], assets
+
+
+def _factor(covariance: np.ndarray) -> np.ndarray:
+    try:
+        return convex_factor(sparse.csr_array(covariance), "the variance").toarray()
+    except InputError:
+        least = np.linalg.eigvalsh(covariance)[0]
+        raise InputError(
+            f"covariance has the eigenvalue {least:.2g}, so the variance is not convex. If that "
+            f"comes from rounding, keep more digits or add {-2 * least:.2g} to its diagonal."
+        ) from None
+
+
+def _require_attainable(limit: float, factor: np.ndarray) -> None:
+    if min(np.square(factor.mean(axis=1)).sum(), np.square(factor).sum(axis=0).min()) <= limit:
+        return  # equal shares do, or one asset alone
+    from scipy.optimize import nnls
+
+    system = np.vstack([np.ones(factor.shape[1]), factor / np.abs(factor).max()])
+    shares = nnls(system, np.eye(1, len(system))[0], maxiter=100 * factor.shape[1])[0]
+    least = np.square(factor @ shares / shares.sum()).sum()
+    if limit < least * (1 - 1e-9):
+        raise InputError(
+            f"risk_limit is {limit:g}, but the least possible variance is {least:.6g}."
+        )
 
 
 @inner_kernel

@@ -130,13 +130,78 @@ def test_frank_wolfe_matches_pyepo(pyepo, kind):
     )
 
 
-@pytest.mark.parametrize("problem", [GRID, pno.Battery(17)])
-def test_frank_wolfe_is_qptl_where_the_relaxation_is_the_hull(problem):
-    oracle, true = pno.Oracle(problem), values(3)
+def test_frank_wolfe_is_qptl_where_the_relaxation_is_the_hull():
+    oracle, true = pno.Oracle(GRID), values(3)
     ours, qptl = (
         lambda p, loss=loss: loss(p, true, oracle, 0.3) for loss in (pno.frank_wolfe, pno.qptl)
     )
     assert_alike(ours, qptl, values(3), 1e-6)
+
+
+def two_of_six(extra=None, penalty=0.0, **attributes):
+    """Take two items, where a slack may stand in at a `penalty`, beside an `extra` variable."""
+    cp = pytest.importorskip("cvxpy")
+    q, z = cp.Parameter(6, name="q", **attributes), cp.Variable(6, name="z", bounds=[0, 1])
+    slack = cp.Variable(name="slack", nonneg=True) if penalty else 0
+    rows = [cp.sum(z) + slack >= 2, *([cp.Variable(name="t") == extra(z)] if extra else [])]
+    return pno.from_cvxpy(cp.Problem(cp.Minimize(q @ z + penalty * slack), rows))
+
+
+@pytest.mark.parametrize("kind", [pno.FrankWolfe, pno.FrankWolfeFenchelYoung, pno.LAVA, pno.QPTL])
+def test_a_bookkeeping_variable_leaves_training_alone(kind):
+    x, costs, trained = values(20, 2), values(20, 6), []
+    total = [] if kind is pno.QPTL else [lambda z: np.arange(12, 18) @ z]
+    for extra in (None, lambda z: 1000, *total):
+        torch.manual_seed(0)
+        method = kind(predictor=pno.MLP([]), optimizer=torch.optim.SGD, learning_rate=0.1)
+        pno.fit(method, pno.Arrays(x, costs, problem=two_of_six(extra)), max_epochs=1)
+        trained.append(method.predictor.state_dict())
+        torch.testing.assert_close(trained[-1], trained[0])
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_cave_ignores_a_penalty_that_is_never_paid(exact):
+    true = values(4, 6)
+    plain, soft = (
+        lambda p, problem=problem: pno.cave(p, true, pno.Oracle(problem), exact=exact, inner=0.2)
+        for problem in (two_of_six(), two_of_six(penalty=1e6))
+    )
+    assert_alike(soft, plain, values(4, 6), 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_frank_wolfe_smooths_only_the_priced_variables(seed):
+    """The others have known costs, and the predictions leave their declared range."""
+    cp, random = pytest.importorskip("cvxpy"), np.random.default_rng(seed)
+    q, x, y = cp.Parameter(3, name="q", nonneg=True), cp.Variable(3), cp.Variable(4)
+    rows = [random.normal(size=(5, 7)) @ cp.hstack([x, y]) <= 1, cp.abs(x) <= 1, y >= 0, y <= 2]
+    rest = random.normal(size=4) @ y
+    oracle = pno.Oracle(pno.from_cvxpy(cp.Problem(cp.Minimize(q @ x + rest), rows)))
+    true, predicted = values(3, 3), 3 * values(3, 3) - 5
+
+    def solved(cost):
+        return cp.Problem(cp.Minimize(cost + rest), rows).solve("CLARABEL", tol_gap_abs=1e-12)
+
+    losses = pno.frank_wolfe, pno.frank_wolfe_fenchel_young
+    found = torch.stack([loss(predicted, true, oracle, 0.7) for loss in losses]).T
+    for own, guess, pair in zip(true.numpy(), predicted.numpy(), found, strict=True):
+        smooth = guess @ x + 0.7 * cp.sum_squares(x)
+        least, value = solved(smooth), own @ x.value + rest.value
+        solved(own @ x)
+        assert pair.tolist() == pytest.approx([value, (smooth + rest).value - least], abs=1e-4)
+    for loss in losses:
+        assert torch.autograd.gradcheck(
+            lambda p, loss=loss: loss(p, true[:1], oracle, 0.7), predicted[:1].requires_grad_()
+        )
+
+
+def test_frank_wolfe_s_directions_are_not_clipped_like_predictions():
+    true, predicted = values(3, 6), values(3, 6) - 2
+    free, ranged = (
+        lambda p, own=own: pno.frank_wolfe_fenchel_young(p, true, pno.Oracle(own), 0.1)
+        for own in (two_of_six(), two_of_six(nonneg=True))
+    )
+    assert_alike(ranged, free, predicted, 1e-9)
 
 
 @pytest.mark.parametrize("kind", ["grid", "knapsack"])
@@ -207,6 +272,7 @@ def test_neighbours_match_pyepo_and_are_what_the_loss_gets(pyepo):
         ),
         (pno.LAVA, pno.Portfolio(np.eye(3), 0.5)),
         (pno.CaVE, pno.VehicleRouting([1, 1], 2)),
+        (pno.FrankWolfe, pno.LinearProblem([[1, 1, 1]], [1], relations=">=", sense="min")),
     ],
 )
 def test_refusal_comes_before_any_training(kind, problem):

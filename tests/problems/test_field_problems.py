@@ -3,11 +3,13 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
 
 import pno_lightning as pno
 from pno_lightning.data.datasets.downloads import fetched
+from pno_lightning.data.datasets.energy import read_instance
 from pno_lightning.data.datasets.icon_files import load_prices
 from pno_lightning.spec import describe, rebuild
 
@@ -48,7 +50,17 @@ def test_portfolio_with_twins_a_mask_and_too_low_a_limit():
     shares = twins.solve([[2, 2, 1], [3, 2, 1]], mask=[[1, 1, 1], [0, 1, 1]]).numpy()
     np.testing.assert_allclose([shares[0, 2], *shares[1]], [0.25, 0, 0.75, 0.25], atol=1e-7)
     with pytest.raises(pno.InfeasibleError):
-        pno.Oracle(pno.Portfolio(np.eye(2), 0.4)).solve([[1, 2]])
+        pno.Oracle(pno.Portfolio(np.eye(2), 0.6)).solve([[1, 2]], mask=[[1, 0]])
+
+
+@pytest.mark.parametrize("rows", [["A", "B"], ["B", "A"]])
+def test_a_covariance_frame_goes_by_its_labels(rows):
+    frame = pd.DataFrame([[9, 0], [0, 1]], ["A", "B"], ["A", "B"]).loc[rows]
+    problem = rebuild(describe(pno.Portfolio(frame, 2, assets=["B", "A"])))
+    assert problem.covariance.tolist() == [[1, 0], [0, 9]]
+    assert describe(pno.Portfolio(frame))["init_args"]["assets"] == ["A", "B"]
+    with pytest.raises(pno.InputError, match=r"each asset: see \['A', 'C'\]"):
+        pno.Portfolio(frame, assets=["B", "C"])
 
 
 def test_portfolio_and_its_data_match_pyepo(gurobi):
@@ -176,10 +188,14 @@ def test_large_diverse_matchings_match_scipy():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: pno.Portfolio([[1, 2], [2, 1]]), "not convex"),
+        (lambda: pno.Portfolio([[1, 2], [2, 1]]), "eigenvalue -1, so .* not convex"),
+        (lambda: pno.Portfolio([[1, 0], [0, 3]], 0.7), "least possible variance is 0.75"),
         (lambda: pno.Portfolio([[1, 0], [1, 1]]), "symmetric"),
         (lambda: pno.Portfolio([1, 2]), "square"),
-        (lambda: pno.EnergyScheduling([2, 9], 1, 1, [1], latest=8), "task 1"),
+        (lambda: pno.EnergyScheduling([2, 9], 1, 1, [1], latest=8), "task 1 .* window"),
+        (lambda: pno.EnergyScheduling([2, 0], 1, 1, [1]), "task 1 .* duration of 0"),
+        (lambda: pno.EnergyScheduling([2, 2], 1, [3, 1], [1, 2]), "task 0 .* capacity"),
+        (lambda: read_instance("30 1 1 0 9 0 0 5 2 0 2 1 4 1.5 3"), "the number of tasks"),
         (lambda: pno.EnergyScheduling([2.5], 1, 1, [1]), "durations must be whole"),
         (lambda: pno.EnergyScheduling([2], 1, [[1, 1]], [1]), "usage needs 1"),
         (lambda: pno.Battery(efficiency=90), "efficiency is a share"),

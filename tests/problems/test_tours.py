@@ -87,8 +87,8 @@ def test_an_overloaded_route_is_infeasible_and_routes_read_back():
     assert problem.routes(decisions[0]) == routings[0]
     with pytest.raises(pno.InputError, match="one feasible decision"):
         problem.routes(decisions[1])
-    with pytest.raises(pno.InfeasibleError):
-        pno.Oracle(pno.VehicleRouting([2, 2, 2], 3, vehicles=2)).solve(np.ones((1, 6)))
+    with pytest.raises(pno.InfeasibleError, match="problem's own settings"):
+        pno.Oracle(pno.VehicleRouting([2] * 5, 5, vehicles=2)).solve(np.ones((1, 15)))
 
 
 @pytest.mark.parametrize("nodes", [20, 50])
@@ -119,7 +119,10 @@ def assert_as_theirs(problem, theirs, costs):
         (lambda: pno.TravellingSalesman(2), "3 to 1,000 nodes"),
         (lambda: pno.TravellingSalesman(10**6), "3 to 1,000 nodes"),
         (lambda: pno.TravellingSalesman(["a", "b", "a"]), "must differ"),
-        (lambda: pno.VehicleRouting([1, 4], 3), "from 0 to 3"),
+        (lambda: pno.VehicleRouting([1, 4], 3), "node 2 .* from 0 to 3, a vehicle's capacity"),
+        (lambda: pno.VehicleRouting([2, 2, 2], 3, 2), "fill 3 vehicles"),
+        (lambda: pno.VehicleRouting([1], 3, single_stops=False), "node 1 .* single_stops"),
+        (lambda: pno.VehicleRouting([1, 3, 1], 3, single_stops=False), "node 2 can share"),
         (lambda: pno.VehicleRouting([2, 2], 3, 1), "fill 2 vehicles"),
     ],
 )

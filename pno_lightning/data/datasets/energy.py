@@ -11,7 +11,7 @@ from pno_lightning.data.datasets.downloads import fetched
 from pno_lightning.data.datasets.icon import ICONData
 from pno_lightning.data.datasets.icon_files import HALF_HOURS
 from pno_lightning.data.samples import Samples
-from pno_lightning.errors import require_choice
+from pno_lightning.errors import InputError, require_choice
 from pno_lightning.predictors import Task
 from pno_lightning.problems.battery import Battery
 from pno_lightning.problems.scheduling import EnergyScheduling
@@ -122,12 +122,19 @@ class PJMBattery(DailyDemand):
 
 
 def read_instance(text: str) -> EnergyScheduling:
-    """The problem in a file of the ICON challenge."""
-    numbers = np.array(text.split(), float)
-    minutes, resources, count = numbers[:3].astype(int).tolist()
-    end = 3 + count * (4 + resources)
-    machines = numbers[3:end].reshape(count, -1)  # number, three unused costs, capacities
-    tasks = numbers[end + 1 :].reshape(-1, 5 + resources)
-    durations, earliest, latest = tasks[:, 1:4].T.astype(int).tolist()
+    """The problem in the text of an instance file of the ICON challenge."""
+    try:
+        numbers = np.array(text.split(), float)
+        minutes, resources, count = numbers[:3].astype(int).tolist()
+        end, slots = 3 + count * (4 + resources), 1440 // minutes
+        machines = numbers[3:end].reshape(count, -1)  # number, three unused costs, capacities
+        tasks = numbers[end + 1 :].reshape(int(numbers[end]), 5 + resources)
+    except (ValueError, IndexError, ZeroDivisionError):
+        raise InputError(
+            "an instance lists the minutes in a slot, and the numbers of resources and machines; "
+            "for each machine 'id idle up down' and its capacities; the number of tasks; and for "
+            "each task 'id duration earliest latest power' and its usage. This text doesn't."
+        ) from None
+    durations, earliest, latest = tasks[:, 1:4].T.tolist()
     needs = tasks[:, 4].tolist(), tasks[:, 5:].tolist(), machines[:, 4:].tolist()
-    return EnergyScheduling(durations, *needs, earliest, latest, 1440 // minutes, minutes / 60)
+    return EnergyScheduling(durations, *needs, earliest, latest, slots, minutes / 60)

@@ -74,12 +74,15 @@ class EnergyScheduling(ParametricProblem):
         clock = np.arange(slots)
         in_window = (clock >= first[:, None]) & (clock + self.durations[:, None] <= end[:, None])
         has_room: Any = (self.usage[:, None] <= self.capacities).all(axis=2)
-        possible = has_room[:, :, None] & in_window[:, None] & (self.durations > 0)[:, None, None]
-        if not (placeable := possible.any(axis=(1, 2))).all():
-            raise InputError(
-                f"task {placeable.argmin()} (counting from 0) has no duration, or fits in no "
-                "machine or not in its window."
-            )
+        possible = has_room[:, :, None] & in_window[:, None]
+        faults = {
+            "has a duration of 0": self.durations == 0,
+            "uses more than any machine's capacity": ~has_room.any(axis=1),
+            "lasts longer than its window, from earliest to latest": ~in_window.any(axis=1),
+        }
+        for fault, found in faults.items():
+            if found.any():
+                raise InputError(f"task {found.argmax()} (counting from 0) {fault}.")
         self.starts = np.argwhere(possible)  # task, machine, slot
         task, machine, start = self.starts.T
         count, lengths = len(task), self.durations[task]

@@ -41,16 +41,26 @@ class VehicleRouting(RoundTrips):
     ) -> None:
         require_positive(capacity=capacity, vehicles=vehicles)
         loads = to_array("demands", demands) / capacity
-        if loads.ndim != 1 or not ((loads >= 0) & (loads <= 1)).all():
+        if loads.ndim != 1:
+            raise InputError("demands must list one number for each customer.")
+        if not (fits := (loads >= 0) & (loads <= 1)).all():
             raise InputError(
-                f"demands must list a number from 0 to {capacity:g} for each customer."
+                f"node {fits.argmin() + 1} has a demand of {loads[fits.argmin()] * capacity:g}, "
+                f"but each must be from 0 to {capacity:g}, a vehicle's capacity."
             )
         super().__init__(len(loads) + 1, fewest=2)
         self.loads, self.single_stops = np.append(0.0, loads), single_stops
         self.vehicles = min(int(vehicles or len(loads)), len(loads))
         self.fewest_vehicles = max(1, math.ceil(loads.sum() - OVERLOAD))
-        if self.fewest_vehicles > self.vehicles:
-            raise InputError(f"the demands fill {self.fewest_vehicles} vehicles, not {vehicles}.")
+        needed = max(self.fewest_vehicles, (loads > 0.5 + OVERLOAD).sum())
+        if needed > self.vehicles:
+            raise InputError(f"the demands fill {needed} vehicles or more, not {vehicles}.")
+        lightest = np.sort(loads)[:-1].min(initial=np.inf)  # the heaviest one's best companion
+        if not single_stops and loads.max() + lightest > 1 + OVERLOAD:
+            raise InputError(
+                f"node {loads.argmax() + 1} can share a vehicle with no other customer, so it "
+                "needs single_stops=True."
+            )
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         depot, customers = self.incidence[[0]], self.nodes - 1
