@@ -14,6 +14,22 @@ import torch
 
 import pno_lightning as pno
 
+
+def shortened(data, **counts):
+    """Only the last samples of each split."""
+    data.setup()
+    features, labels, splits = [], [], {}
+    for split, count in counts.items():
+        samples, start = data.samples(split), sum(map(len, labels))
+        last = torch.arange(len(samples))[-count:]
+        features.append(samples.features_of(last)[:, 0])
+        labels.append(samples.labels_of(last))
+        splits[split] = slice(start, start + count)
+    return pno.Arrays(
+        torch.cat(features), torch.cat(labels), problem=data.task.problem, splits=splits
+    )
+
+
 SMALL = {"train_samples": 400, "val_samples": 100, "test_samples": 500}
 TASKS = {
     "knapsack": partial(pno.SyntheticKnapsack, items=16, **SMALL),
@@ -30,7 +46,7 @@ TASKS = {
     "cover": pno.ICONVertexCover,
     "roster": partial(pno.SyntheticRoster, days=2, **SMALL),
     "newsvendor": pno.YAZNewsvendor,
-    "generation": pno.PJMGeneration,
+    "generation": lambda: shortened(pno.PJMGeneration(), train=200, val=30, test=60),
 }
 PLAIN = {"linear": pno.Regressor, "boosting": partial(pno.Boosted, "mse"), "network": pno.TwoStage}
 FOR_OBJECTIVES = {"SPO+": pno.SPOPlus, "boosting on SPO+": pno.Boosted}

@@ -28,7 +28,7 @@ from pno_lightning.problems.base import defines
 RIDGE = Recipe("sklearn.linear_model.RidgeCV", {"alphas": np.logspace(-2, 4, 13).tolist()})
 BATCH = 32  # samples
 STEP, TREE = 1500, 70  # the work of a network's step, and of a tree, whatever their size
-SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7, "max_bin": 63}
+SMALL_TREES = {"extra_trees": True, "num_leaves": 7, "feature_fraction": 0.7}
 LARGE_TREES = {"extra_trees": True, "num_leaves": 31, "feature_fraction": 0.5}
 HIDDEN, DROPOUT = 64, 0.3
 FULLEST: View = "shape and indicators"
@@ -106,10 +106,11 @@ class Field:
         return field[:4] if is_tiny else field
 
     def _for_objective(self) -> list[Candidate]:
+        small = SMALL_TREES | ({"max_bin": 63} if self.task.layout.has_items else {})
         field = [
             self.linear(),
-            self.trees("small trees on SPO+", "spo_plus", SMALL_TREES, "shape"),
-            self.trees("small trees", "mse", SMALL_TREES),
+            self.trees("small trees on SPO+", "spo_plus", small, "shape"),
+            self.trees("small trees", "mse", small),
             self.network("linear on SPO+", FULLEST, [], SPOPlus),
             self.network("network", "indicators", [HIDDEN], TwoStage),
             self.network("network on SPO+", FULLEST, [HIDDEN], SPOPlus),
@@ -120,7 +121,7 @@ class Field:
         if self.task.classes is None:
             field.insert(1, _on_log_scale(self.linear(FULLEST)))
             field.append(_on_log_scale(self.network("network", FULLEST, [HIDDEN], TwoStage)))
-            field.append(_on_log_scale(self.trees("small trees", "mse", SMALL_TREES, "shape")))
+            field.append(_on_log_scale(self.trees("small trees", "mse", small, "shape")))
         return field
 
     def _for_constraints(self) -> list[Candidate]:
@@ -136,6 +137,7 @@ class Field:
             return field
         return [
             *field,
+            self.hedged("hedged blend", source="errors", relative=False),
             self.hedged("hedged linear with its spread", estimator=RIDGE, source="spread"),
             self.hedged("hedged on like samples", estimator=RIDGE, source="forest"),
             self.network("linear on realised cost", "indicators", [], RecourseGradient),
@@ -158,7 +160,7 @@ class Field:
 
     def hedged(self, name: str, **own: Any) -> Candidate:
         def make(passes: int, **settings: Any) -> Method:
-            return Hedged(**own, **settings)
+            return Hedged(**own, refit=False, **settings)  # the race refits its winner
 
         work = self.rows * self._width("scaled") * (0.6 if "estimator" in own else 6)
         deciding = 100 * (self.solve + 5 * self.values)
