@@ -22,7 +22,7 @@ markdown_extensions:
 
 plugins:
   - search:
-      separator: '[\s\-_.,:()]+|(?!\b)(?=[A-Z][a-z])'  # also between the words of a name
+      separator: '[\s\-.,:()]+|(?!\b)(?=[A-Z][a-z])'  # also within a class's name, but not a setting's
   - mkdocstrings:
       handlers:
         python:
