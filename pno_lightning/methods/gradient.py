@@ -274,6 +274,16 @@ class GradientMethod(Method):
             wanted |= self._optimizer.settings
         optimizers.follow(optimizer, self._schedulers(), wanted)
 
+    def on_validation_epoch_start(self) -> None:
+        super().on_validation_epoch_start()
+        # Every process has the same weights, so all raise. Scoring would blame the data.
+        if self._losses and any(weights.isnan().any() for weights in self.parameters()):
+            raise InputError(
+                f"the weights became NaN in epoch {self.current_epoch}: "
+                f"{type(self).__name__}.loss or its gradient is not finite. If training "
+                "diverged, lower the learning rate."
+            )
+
     def on_validation_epoch_end(self) -> None:
         super().on_validation_epoch_end()
         # Lightning would do this after the epoch's checkpoint, and so lose a step on resuming.

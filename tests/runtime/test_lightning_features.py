@@ -145,3 +145,13 @@ def test_an_earlier_format_is_migrated_once_wherever_it_is_read(monkeypatch):
 def test_averaging_is_refused_where_there_are_no_weights():
     with pytest.raises(pno.InputError, match="Regressor has no weights to average"):
         run(pno.Regressor(), Tensors(), callbacks.EMAWeightAveraging())
+
+
+def test_a_loss_of_nan_is_named_and_not_blamed_on_the_data():
+    class Root(pno.GradientMethod):
+        def loss(self, predicted, batch):
+            return (-1 - predicted.square()).sqrt().mean(dim=1)
+
+    data = pno.SyntheticKnapsack(train_samples=32, val_samples=8, items=8)
+    with pytest.raises(pno.InputError, match=r"NaN in epoch 0: Root\.loss"):
+        pno.fit(Root(), data, max_epochs=1)

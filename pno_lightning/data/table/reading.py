@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pno_lightning.data.table import workbook
-from pno_lightning.data.table.sheet import HEADER_WITHIN, Sheet, header_fitness, trimmed
+from pno_lightning.data.table.sheet import HEADER_WITHIN, Column, Sheet, header_fitness, trimmed
 from pno_lightning.errors import DataError, InputError
 
 SEPARATORS = ",;\t|"
@@ -48,7 +48,9 @@ def _from_frame(frame: Any) -> Sheet:
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     flat = frame.reset_index(named) if named else frame
     names = flat.columns.tolist()
-    columns = [partial(_from_series, flat, place, name) for place, name in enumerate(names)]
+    columns: list[Column] = [
+        partial(_from_series, flat, place, name) for place, name in enumerate(names)
+    ]
     return Sheet("the DataFrame", list(map(str, names)), columns, frame.index)
 
 

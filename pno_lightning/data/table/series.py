@@ -80,13 +80,14 @@ class Derived:
         if not wanted.windows:
             return
         self._past = past = _Past(instances, series, history)
-        self._values = {column: past.values(column, needed.any()) for column in wanted.looked_back}
+        deciding = bool(needed.any())
+        self._values = {column: past.values(column, deciding) for column in wanted.looked_back}
         lacking = np.zeros(len(instances), bool)
         for name, (column, window) in wanted.windows.items():
             self._lagged[name], without = past.mean(self._values[column], window)
             past.require(without, column, window, needed)
             lacking |= without
-        if needed.any() and lacking.any():  # deciding: the first rows are the past
+        if deciding and lacking.any():  # the first rows are the past
             numbers = past.own.numbers[instances.first_rows]
             instances.kept &= numbers >= numbers[~lacking].min()
         instances.drop(lacking, "without the earlier periods that lags need")
@@ -108,7 +109,8 @@ class Derived:
                 for name, (source, window) in self.wanted.windows.items():
                     if source == column and len(window) > 1:
                         self._lagged[name] = self._past.mean(sound, window)[0]
-        sheet, added = sheet.with_columns(self._lagged), {}
+        sheet = sheet.with_columns(self._lagged)
+        added: dict[str, np.ndarray] = {}
         for column in self.wanted.relative:
             values = cells.numbers(sheet, column)
             sound = self._sound(column, values, judging, self.instances.codes)

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ HEADER_WITHIN = 100  # lines
 LISTED = 5  # names in one message
 
 # A function gives the cells on first use. Plain numbers stay in NumPy until Arrow is needed.
-Column = pa.Array | pa.ChunkedArray | np.ndarray | Callable[[], pa.Array | np.ndarray]
+Column: TypeAlias = pa.Array | pa.ChunkedArray | np.ndarray | Callable[[], pa.Array | np.ndarray]
 
 
 @dataclass

@@ -21,7 +21,7 @@ def uniform_dates(text: pa.Array, day_first: bool | None) -> tuple[np.ndarray, n
     """Each cell's local time and its minutes ahead of UTC, or None if they aren't so simple."""
     _, bounds, letters = text.buffers()
     kind = np.int64 if pa.types.is_large_string(text.type) else np.int32
-    ends = np.frombuffer(bounds, kind, text.offset + len(text) + 1)[text.offset :]
+    ends: np.ndarray = np.frombuffer(bounds, kind, text.offset + len(text) + 1)[text.offset :]
     width = int(ends[1] - ends[0])
     if text.null_count or not width or (ends[1:] - ends[:-1] != width).any():
         return None
