@@ -86,10 +86,9 @@ def test_a_warm_start_changes_no_bit(seed):
     gains[::3] += rng.normal(size=f.variables) * (rng.random(f.variables) < 0.5)
     if seed % 2:
         f = f.with_arrays(rhs=f.rhs + rng.integers(0, 2, (30, len(f.equal))) * ~f.equal)
-    space = workspace.Workspace(f, whole=False)
-    cold = space.solve(gains, f, 10**9, duals=True)
+    cold = workspace.solve_batch(gains, f, False, 10**9, duals=True)
     order = rng.permutation(30)
-    warm = space.solve(gains[order], f.select(order), 10**9)
+    warm = workspace.solve_batch(gains[order], f.select(order), False, 10**9)
     assert np.array_equal(warm.status, cold.status[order])
     assert np.array_equal(warm.points[warm.status == 0], cold.points[order][warm.status == 0])
 

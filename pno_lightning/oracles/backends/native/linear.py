@@ -11,7 +11,7 @@ import numpy as np
 from pno_lightning.jit import inner_kernel, outer_kernel
 from pno_lightning.oracles.backends.native import certificates
 from pno_lightning.oracles.backends.native.memory import NOWHERE, Floats, at, fill
-from pno_lightning.oracles.backends.native.model import Batch, Model, load, model_in, store
+from pno_lightning.oracles.backends.native.model import Batch, Model, claim, load, model_in, store
 from pno_lightning.oracles.backends.native.simplex import (
     DOUBTFUL,
     INFEASIBLE,
@@ -46,13 +46,16 @@ Layout = tuple[int, int, int, int, int, int]
 
 @outer_kernel
 def solve_linear(
-    memory: np.ndarray, pattern: np.ndarray, layout: Layout, batch: Batch, first: int, budget: int
-) -> int:
-    """Solve from sample `first` on. Returns the sample to go on from."""
+    memory: np.ndarray, pattern: np.ndarray, layout: Layout, batch: Batch, budget: int
+) -> bool:
+    """Solve the samples that no other thread claims. Returns whether that is done, or paused."""
     m = model_in(at(memory, 0), at(pattern, 0), layout[0], layout[1], layout[2])
     t, work = tableau_in(at(memory, layout[3]), layout[4], layout[5]), 0
-    for sample in range(first, len(batch.points)):
-        moved = load(m, batch, sample, sample == first)
+    while work < PAUSE:
+        sample = claim(batch)
+        if sample < 0:
+            return True
+        moved = load(m, batch, sample, work == 0)
         (start, steady), before = _choose_start(m), work
         if start == COLD or len(batch.basis):  # a degenerate vertex has several bases and duals
             m.warm[0] = 0
@@ -78,9 +81,7 @@ def solve_linear(
         store(m, batch, sample)
         for row in range(m.rows if len(batch.basis) else 0):
             batch.basis[sample, row] = t.variable[t.first_row + row]
-        if work > PAUSE:
-            return sample + 1
-    return len(batch.points)
+    return False
 
 
 @inner_kernel

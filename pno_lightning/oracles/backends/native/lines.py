@@ -44,6 +44,23 @@ def has_nonzero(typing: Any, source: Any, start: Any) -> Any:
 
 
 @intrinsic
+def copy_line(typing: Any, source: Any, start: Any, target: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        line = _load(builder, *arguments[:2])[1]
+        builder.store(line, _load(builder, *arguments[2:])[0], align=8)
+
+    return types.void(source, types.int64, target, types.int64), generate
+
+
+@intrinsic
+def clear_line(typing: Any, target: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(_ZEROS, _load(builder, *arguments)[0], align=8)
+
+    return types.void(target, types.int64), generate
+
+
+@intrinsic
 def add_line(typing: Any, target: Any, source: Any, start: Any, factor: Any) -> Any:
     """`target += factor · source`, with what cancels made exactly zero."""
 

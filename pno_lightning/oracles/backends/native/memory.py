@@ -64,6 +64,18 @@ def from_bits(typing: Any, number: Any) -> Any:
     return types.float64(types.int64), generate
 
 
+@intrinsic
+def count_up(typing: Any, counter: Any) -> Any:
+    """Add 1 to a number that threads share, and return what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.atomic_rmw(
+            "add", arguments[0], context.get_constant(types.int64, 1), "seq_cst"
+        )
+
+    return types.int64(counter), generate
+
+
 @inner_kernel
 def copy(source: Floats, target: Floats, count: int) -> None:
     for k in range(count):

@@ -11,6 +11,7 @@ from pno_lightning.oracles.backends.native.memory import (
     Ints,
     at,
     bits,
+    count_up,
     fill,
     from_bits,
     ints_at,
@@ -34,6 +35,7 @@ class Batch(NamedTuple):
     status: np.ndarray
     duals: np.ndarray  # this and the next have no rows unless they are wanted
     basis: np.ndarray
+    claimed: np.ndarray  # one number: how many samples threads have taken on
 
 
 class Model(NamedTuple):
@@ -141,6 +143,13 @@ def usual_size(numbers: Floats, count: int, otherwise: float) -> float:
         total += exponent * counts
         found += counts
     return from_bits(total // found << 52) if found else otherwise
+
+
+@inner_kernel
+def claim(batch: Batch) -> int:
+    """The next sample that no thread has taken on, or -1."""
+    sample = count_up(at(batch.claimed, 0))
+    return sample if sample < len(batch.points) else -1
 
 
 @inner_kernel

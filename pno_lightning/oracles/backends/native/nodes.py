@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from pno_lightning.jit import inner_kernel
+from pno_lightning.oracles.backends.native.lines import LINE, clear_line, copy_line, has_nonzero
 from pno_lightning.oracles.backends.native.memory import (
     NO,
     YES,
     Floats,
     at,
     bits,
+    copy,
     from_bits,
     ints_at,
 )
@@ -32,6 +34,43 @@ def shrink(m: Model, t: Tableau, gap: float) -> None:
                 t.entries[row * t.stride + j] = t.entries[row * t.stride + last]
             t.work[0] += 2 * t.height[0]
     t.work[0] += 3 * t.width[0]
+
+
+@inner_kernel
+def propagate(m: Model, t: Tableau) -> bool:
+    """Rule out the whole values for which a row has no room, whatever the other variables do.
+
+    Returns whether that cut off the present point.
+    """
+    room, entries, cuts_off = m.activity, 0, False
+    copy(at(m.upper, m.columns), room, m.rows)
+    for k in range(m.columns + t.height[0]):
+        slot = k if k < m.columns else k - m.columns + t.first_row
+        v, is_dropped = t.variable[slot], t.width[0] <= k < m.columns
+        low, high = (t.value[slot], t.value[slot]) if is_dropped else (t.low[slot], t.high[slot])
+        if v < m.columns and (low != 0 or high != 0):
+            entries += m.start[v + 1] - m.start[v]
+            for e in range(m.start[v], m.start[v + 1]):
+                if m.entry[e] != 0:
+                    least = m.entry[e] * (low if m.entry[e] > 0 else high)
+                    room[m.row_of[e]] -= least - 1e-9 * abs(least)  # rounding must rule out nothing
+    for k in range(t.width[0] + t.height[0]):
+        slot = k if k < t.width[0] else k - t.width[0] + t.first_row
+        v, value, low, high = t.variable[slot], t.value[slot], t.low[slot], t.high[slot]
+        if not m.integer[v]:
+            continue
+        for e in range(m.start[v], m.start[v + 1]):
+            entry, left = m.entry[e], room[m.row_of[e]]
+            if entry != 0 and abs(entry) * (high - low) > left:
+                steps = max(np.floor(left / abs(entry) + 1e-6), 0.0)
+                # A nonbasic variable must stay on its bound.
+                if entry > 0 and (slot >= t.first_row or value == low):
+                    t.high[slot] = max(min(t.high[slot], low + steps), t.low[slot])
+                elif entry < 0 and (slot >= t.first_row or value == high):
+                    t.low[slot] = min(max(t.low[slot], high - steps), t.high[slot])
+        cuts_off |= t.high[slot] < min(high, value - 1e-6) or t.low[slot] > max(low, value + 1e-6)
+    t.work[0] += 2 * m.span + 8 * entries
+    return cuts_off
 
 
 @inner_kernel
@@ -96,11 +135,23 @@ def transfer(t: Tableau, saved: Floats, saving: bool) -> int:
         sizes[0], sizes[1], saved[2] = t.height[0], t.width[0], t.objective[0]
     t.height[0], t.width[0], t.objective[0] = sizes[0], sizes[1], saved[2]
     height, width, place = sizes[0], sizes[1], at(saved, 8)
-    lines = (width + 7) & -8
-    for row in range(-1, height):
-        place = _transfer(at(t.entries, row * t.stride), place, lines, saving)
     for vector in range(4):  # the values, both bounds and the variables lie one after another
         place = _transfer(at(t.value, vector * t.span), place, width, saving)
         place = _transfer(at(t.value, vector * t.span + t.first_row), place, height, saving)
-    t.work[0] += (height + 5) * (10 + lines // 2)
-    return (8 + (height + 1) * lines + 4 * (width + height) + 7) & -8
+    # Of the entries, only the lines that aren't all zeros, each after where it starts.
+    starts, used = ints_at(place, 0), 0
+    for row in range(height + 1):
+        for start in range(row * t.stride, row * t.stride + width, LINE):
+            if saving:
+                starts[used] = start
+                copy_line(t.reduced, start, place, used + 1)
+                used += (LINE + 1) * has_nonzero(t.reduced, start)
+            else:
+                clear_line(t.reduced, start)
+    if saving:
+        sizes[3] = used
+    else:
+        for k in range(0, sizes[3], LINE + 1):
+            copy_line(place, k + 1, t.reduced, starts[k])
+    t.work[0] += (height + 5) * (10 + width // 4) + sizes[3] // 4
+    return 8 + 4 * (width + height) + sizes[3]

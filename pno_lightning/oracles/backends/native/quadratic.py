@@ -16,6 +16,7 @@ from pno_lightning.oracles.backends.native.memory import NOWHERE, YES, Floats, a
 from pno_lightning.oracles.backends.native.model import (
     Batch,
     Model,
+    claim,
     load,
     model_in,
     store,
@@ -44,12 +45,11 @@ def solve_quadratic(
     pattern: np.ndarray,
     layout: Layout,
     batch: Batch,
-    first: int,
     budget: int,
     quadratic: np.ndarray,
     second: tuple[int, int, int, int],
-) -> int:
-    """Solve from sample `first` on. Returns the sample to go on from.
+) -> bool:
+    """Solve the samples that no other thread claims. Returns whether that is done, or paused.
 
     `second` has the second tableau's offset, stride and span, and the offset of room for the scaled
     `quadratic`, two vectors and a row of the first tableau for each variable.
@@ -59,8 +59,11 @@ def solve_quadratic(
     pairs, n = tableau_in(at(memory, second[0]), second[1], second[2]), m.columns
     curvature = at(memory, second[3])
     gradient, sizes = at(curvature, n * n), at(curvature, n * n + m.span)
-    for sample in range(first, len(batch.points)):
-        moved = load(m, batch, sample, sample == first)
+    while work < PAUSE:
+        sample = claim(batch)
+        if sample < 0:
+            return True
+        moved = load(m, batch, sample, work == 0)
         m.warm[0] = 0
         status = optimize(m, t, moved, YES, budget)
         if status in (OPTIMAL, UNBOUNDED):  # a feasible vertex, either way
@@ -82,9 +85,7 @@ def solve_quadratic(
         m.warm[0], batch.status[sample] = 0, status
         store(m, batch, sample)
         work += t.work[0] + n * n
-        if work > PAUSE:
-            return sample + 1
-    return len(batch.points)
+    return False
 
 
 @inner_kernel

@@ -14,6 +14,7 @@ OPTIMAL, INFEASIBLE, UNBOUNDED, DOUBTFUL, OVER_BUDGET, CUT_OFF = range(6)
 
 DUAL_TOLERANCE = 1e-11
 SMALLEST_PIVOT = 1e-9
+ROUNDED = 100  # tolerances: a shortfall that nothing can mend is, up to here, only rounding
 PLACE = 2**24 - 1  # a score's last bits hold its place, so that one maximum finds both
 
 
@@ -108,9 +109,12 @@ def dual(t: Tableau, cutoff: float, budget: int) -> int:
             t.ratio[j] = ratio if usable else math.inf
             t.spare[j] = ratio + DUAL_TOLERANCE * abs(inverse) if usable else math.inf
         # A variable that reaches its other bound first is moved there, and the next one tried.
+        count = 0
         while True:
             missing, column = sign * (target - t.value[slot]), _entering(t, entries)
             t.work[0] += t.width[0]
+            if column < 0 and missing <= ROUNDED * t.tolerance[0]:
+                break
             if column < 0:
                 t.stuck[0] = row
                 return INFEASIBLE if _out_of_reach(t, entries, sign, missing) else DOUBTFUL
@@ -126,7 +130,8 @@ def dual(t: Tableau, cutoff: float, budget: int) -> int:
                 break
             t.ratio[column] = t.spare[column] = math.inf
         t.value[slot] = target
-        pivot(t, row, column, count)
+        if column >= 0:
+            pivot(t, row, column, count)
     return OVER_BUDGET
 
 
@@ -145,7 +150,7 @@ def _entering(t: Tableau, entries: Floats) -> int:
 @inner_kernel
 def _out_of_reach(t: Tableau, entries: Floats, sign: float, missing: float) -> bool:
     """Whether neither rounding nor the entries too small to pivot on can explain a shortfall."""
-    missing -= 100 * t.tolerance[0]
+    missing -= ROUNDED * t.tolerance[0]
     for j in range(t.width[0]):
         if entries[j] != 0:
             room = t.high[j] - t.value[j] if sign * entries[j] > 0 else t.value[j] - t.low[j]

@@ -14,7 +14,7 @@ from pno_lightning.oracles.backends.native.simplex import (
     OVER_BUDGET,
     UNBOUNDED,
 )
-from pno_lightning.oracles.backends.native.workspace import Workspace, workspace_for
+from pno_lightning.oracles.backends.native.workspace import Workspace, solve_batch
 from pno_lightning.problems.formulation import Formulation
 
 WORK_A_SECOND = 1e9  # what a slow machine does
@@ -42,7 +42,7 @@ class Limits:
             return self.work
         if len(f.equal) <= FEW_ROWS:
             return 10**8
-        return max(10**4 * (len(f.equal) + f.variables), 2 * 10**6) * (4 if f.integer.all() else 1)
+        return max(10**4 * (len(f.equal) + f.variables), 2 * 10**6)
 
     def allow(self, f: Formulation, whole: bool) -> bool:
         rows, columns = len(f.equal) + 1, f.variables
@@ -107,7 +107,7 @@ def maximize_with_duals(gains: np.ndarray, f: Formulation, limits: Limits) -> Ve
         raise InputError("only a linear program with all its rows listed has a basis.")
     if not limits.allow(f, whole=False):
         raise InputError(f"a basis is found up to {limits.dense_cells:,} rows × variables.")
-    batch = workspace_for(f.relaxed, False).solve(gains, f, limits.work, duals=True)
+    batch = solve_batch(gains, f.relaxed, False, limits.work, duals=True)
     _reported(batch.points, batch.status)
     if batch.status.any():
         raise SolverError(int(batch.status.argmax()), "no basis was proved optimal. Rescale it.")
@@ -133,7 +133,7 @@ def _attempt(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The points, and each one's status."""
     if f.separate is None:
-        batch = _checked(workspace_for(f, whole), gains, f, limits)
+        batch = _checked(gains, f, whole, limits)
         return batch.points, batch.status
     points, status = np.empty_like(gains), np.empty(len(gains), np.int64)
     for sample in range(len(gains)):
@@ -142,14 +142,20 @@ def _attempt(
     return points, status
 
 
-def _checked(workspace: Workspace, gains: np.ndarray, f: Formulation, limits: Limits) -> Batch:
-    budget = limits.work, limits.patience(f) if workspace.whole else 0
-    batch = workspace.solve(gains, f, *budget)
+def _checked(
+    gains: np.ndarray,
+    f: Formulation,
+    whole: bool,
+    limits: Limits,
+    workspace: Workspace | None = None,
+) -> Batch:
+    how = whole, limits.work, limits.patience(f) if whole else 0, False, workspace
+    batch = solve_batch(gains, f, *how)
     if np.count_nonzero(batch.status):
         batch.status[np.broadcast_to(f.contradictory, len(gains))] = INFEASIBLE
-    if workspace.whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
+    if whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
         # That is only the relaxation, unless there is a whole point.
-        found = workspace.solve(0 * gains[endless], f.select(endless), *budget).status
+        found = solve_batch(0 * gains[endless], f.select(endless), *how).status
         batch.status[endless] = np.where(found == OPTIMAL, UNBOUNDED, found)
     if f.integer.any():  # whole terms must add up exactly, however large
         np.rint(batch.points, out=batch.points, where=f.integer)
@@ -164,7 +170,8 @@ def _with_separation(
     separate, f, branching = f.separate, replace(f, separate=None), False
     assert separate is not None
     for _ in range(SEPARATION_ROUNDS):
-        batch = _checked(Workspace(f, branching), gains, f if branching else f.relaxed, limits)
+        own = f if branching else f.relaxed
+        batch = _checked(gains, own, branching, limits, Workspace(f, branching))
         if batch.status[0] != OPTIMAL:  # more rows might bound it
             return batch.points, INFEASIBLE if batch.status[0] == INFEASIBLE else OVER_BUDGET
         if (rows := separate(batch.points[0])) is not None:

@@ -13,10 +13,12 @@ from pno_lightning.oracles.backends.native.memory import allocate
 from pno_lightning.oracles.backends.native.model import Batch, model_layout, pattern_of
 from pno_lightning.oracles.backends.native.quadratic import solve_quadratic
 from pno_lightning.oracles.backends.native.tableau import tableau_layout
+from pno_lightning.oracles.threads import share
 from pno_lightning.problems.formulation import Formulation
 
 MOST_CUTS = 100
 STACK = 2**23  # numbers, for the branches that a search has yet to take
+WORTH_A_THREAD = 8000  # rows, variables and entries, summed over the samples
 KEPT = 16  # workspaces a thread
 NO_DUALS, NO_BASIS = np.empty((0, 0)), np.empty((0, 0), np.int64)
 
@@ -29,7 +31,7 @@ class Workspace:
         self.whole, self.pattern = whole, pattern_of(f, f.integer & whole)
         self.most_rows = rows + (min(int(f.integer.sum()), MOST_CUTS) if whole else 0)
         # Cuts mend the big-Ms of a mixed model, but mostly just slow the search of a pure one.
-        self.plain_search = 20.0 if f.integer.all() else 1.5
+        self.plain_search = 6.0 if f.integer.all() else 0.0
         model_span, model_size = model_layout(f)
         stride, span, size = tableau_layout(self.most_rows, columns)
         self.layout = rows, columns, model_span, model_size, stride, span
@@ -42,26 +44,8 @@ class Workspace:
         self.memory = allocate(size)
         self._quadratic: tuple[object, object] = None, None  # the last one, and its dense form
 
-    def solve(
-        self, gains: np.ndarray, f: Formulation, budget: int, patience: int = 0, duals: bool = False
-    ) -> Batch:
-        """Each sample's status, with its point where that is optimal."""
-        count, rows = len(gains), len(f.equal)
-        if gains.shape[1:] != (f.variables,) or not _fits(f, count):  # the kernels check no index
-            raise InputError(
-                f"gains of shape {list(gains.shape)} don't fit the formulation's arrays."
-            )
-        batch = Batch(
-            _plain(gains),
-            _plain(f.coefficients),
-            _plain(f.rhs),
-            _plain(f.lower),
-            _plain(f.upper),
-            np.empty((count, f.variables)),
-            np.empty(count, np.int64),
-            np.empty((count, rows)) if duals else NO_DUALS,
-            np.empty((count, rows), np.int64) if duals else NO_BASIS,
-        )
+    def solve(self, batch: Batch, f: Formulation, budget: int, patience: int) -> None:
+        """Answer the batch's samples, other than those that other threads claim."""
         kernel: Any = solve_linear
         more: tuple[object, ...] = ()
         if self.whole:
@@ -71,11 +55,43 @@ class Workspace:
             if f.quadratic is not self._quadratic[0]:
                 self._quadratic = f.quadratic, _plain(f.quadratic.toarray())
             kernel, more = solve_quadratic, (self._quadratic[1], self.second)
-        done = 0
-        while done < count:
+        interrupts.check()
+        while not kernel(self.memory, self.pattern, self.layout, batch, budget, *more):
             interrupts.check()
-            done = kernel(self.memory, self.pattern, self.layout, batch, done, budget, *more)
-        return batch
+
+
+def solve_batch(
+    gains: np.ndarray,
+    f: Formulation,
+    whole: bool,
+    budget: int,
+    patience: int = 0,
+    duals: bool = False,
+    workspace: Workspace | None = None,
+) -> Batch:
+    """Each sample's status, with its point where that is optimal.
+
+    A `workspace` is given for a model that won't be seen again, and so shouldn't be kept.
+    """
+    count, rows = len(gains), len(f.equal)
+    if gains.shape[1:] != (f.variables,) or not _fits(f, count):  # the kernels check no index
+        raise InputError(f"gains of shape {list(gains.shape)} don't fit the formulation's arrays.")
+    batch = Batch(
+        _plain(gains),
+        _plain(f.coefficients),
+        _plain(f.rhs),
+        _plain(f.lower),
+        _plain(f.upper),
+        np.empty((count, f.variables)),
+        np.empty(count, np.int64),
+        np.empty((count, rows)) if duals else NO_DUALS,
+        np.empty((count, rows), np.int64) if duals else NO_BASIS,
+        np.zeros(1, np.int64),
+    )
+    size = count * (rows + f.variables + len(f.columns)) * (10 if whole else 1)
+    helpers = 0 if workspace else min(size // WORTH_A_THREAD, count - 1)
+    share(lambda: (workspace or workspace_for(f, whole)).solve(batch, f, budget, patience), helpers)
+    return batch
 
 
 class _Local(threading.local):
