@@ -177,7 +177,7 @@ def _factorize(m: Model, t: Tableau) -> None:
             if best >= 0:
                 pivot(t, best, column, count)
     for j in range(m.columns):
-        t.value[j], t.low[j] = m.x[t.variable[j]], m.lower[t.variable[j]]
+        t.value[j], t.low[j] = m.x[t.variable[j]], m.floor[t.variable[j]]
         if t.value[j] - t.low[j] <= TIGHT * m.value_unit[0]:
             t.value[j] = t.low[j]
 
@@ -187,7 +187,7 @@ def _take_bounds(m: Model, t: Tableau) -> None:
     """Nonbasic variables stay on their side. One with no bound within reach is nearest to 0."""
     t.tolerance[0], far = TOLERANCE * m.value_unit[0], FAR * m.value_unit[0]
     for j in range(m.columns):
-        low, high = m.lower[t.variable[j]], m.upper[t.variable[j]]
+        low, high = m.floor[t.variable[j]], m.ceiling[t.variable[j]]
         if abs(high) < far and (t.value[j] > t.low[j] or abs(low) >= far):
             t.value[j] = high
         elif abs(low) < far:
@@ -196,7 +196,7 @@ def _take_bounds(m: Model, t: Tableau) -> None:
             t.value[j] = min(max(0.0, low), high)
         t.low[j], t.high[j] = low, high
     for slot in range(t.first_row, t.first_row + m.rows):
-        t.low[slot], t.high[slot] = m.lower[t.variable[slot]], m.upper[t.variable[slot]]
+        t.low[slot], t.high[slot] = m.floor[t.variable[slot]], m.ceiling[t.variable[slot]]
     evaluate(t)
 
 
@@ -242,7 +242,7 @@ def _break_ties(m: Model, t: Tableau, budget: int) -> bool:
     clear &= primal(t, budget) == OPTIMAL
     for j in range(m.columns):
         clear &= (abs(t.reduced[j]) > TIE * MARGIN) | (t.low[j] == t.high[j])
-        t.low[j], t.high[j] = m.lower[t.variable[j]], m.upper[t.variable[j]]
+        t.low[j], t.high[j] = m.floor[t.variable[j]], m.ceiling[t.variable[j]]
     return clear
 
 

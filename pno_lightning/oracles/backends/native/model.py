@@ -11,6 +11,7 @@ from pno_lightning.oracles.backends.native.memory import (
     Ints,
     at,
     bits,
+    copy,
     count_up,
     fill,
     from_bits,
@@ -20,7 +21,7 @@ from pno_lightning.oracles.backends.native.memory import (
 from pno_lightning.problems.formulation import Formulation
 
 INFINITE = 1e20  # a bound that solvers, too, take for none
-VECTORS = 16
+VECTORS = 18
 
 
 class Batch(NamedTuple):
@@ -60,6 +61,8 @@ class Model(NamedTuple):
     scale: Floats
     lower: Floats
     upper: Floats
+    floor: Floats  # the bounds as the tableau has them: those that a row implies are further out
+    ceiling: Floats
     cost: Floats
     tie_break: Floats
     x: Floats
@@ -117,6 +120,8 @@ def model_in(memory: Floats, pattern: Ints, rows: int, columns: int, span: int) 
         at(memory, 8 * span),
         at(memory, 9 * span),
         at(memory, 10 * span),
+        at(memory, 11 * span),
+        at(memory, 12 * span),
         span,
         at(entry, 2 * entries),
     )
@@ -221,6 +226,35 @@ def _load_bounds(m: Model, rhs: Floats, lower: Floats, upper: Floats) -> None:
     unit = min(unit, usual_size(m.upper, m.columns, unit))
     unit = unit if unit < math.inf else usual_size(m.lower, m.columns, 1.0)
     m.value_unit[0] = unit
+    _widen_implied_bounds(m)
+
+
+@inner_kernel
+def _widen_implied_bounds(m: Model) -> None:
+    """For a variable that only names a sum, such as a total flow, whose terms keep it in bounds.
+
+    It then stays basic. Reaching its bound would only cost pivots, and tie its terms together.
+    """
+    copy(m.lower, m.floor, m.span)
+    copy(m.upper, m.ceiling, m.span)
+    named, least, most = ints_at(m.spare, 0), m.activity, m.size
+    for row in range(m.rows):
+        named[row], least[row], most[row] = -1, 0.0, 0.0
+    for e in range(m.start[m.columns]):
+        row, j, entry = m.row_of[e], m.column_of[e], m.entry[e]
+        if not m.equal[row] or entry == 0:
+            continue
+        if named[row] < 0 and m.start[j + 1] - m.start[j] == 1 and not m.integer[j]:
+            named[row] = e
+        else:
+            least[row] += min(entry * m.lower[j], entry * m.upper[j])
+            most[row] += max(entry * m.lower[j], entry * m.upper[j])
+    for row in range(m.rows):
+        if named[row] >= 0:
+            j, entry, rhs = m.column_of[named[row]], m.entry[named[row]], m.upper[m.columns + row]
+            one, other = (rhs - least[row]) / entry, (rhs - most[row]) / entry
+            m.floor[j] -= m.value_unit[0] * (min(one, other) >= m.lower[j])
+            m.ceiling[j] += m.value_unit[0] * (max(one, other) <= m.upper[j])
 
 
 @inner_kernel
