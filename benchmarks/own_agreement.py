@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import linalg, optimize, sparse
 
 import pno_lightning as pno
 from pno_lightning.errors import InfeasibleError, UnboundedError
@@ -28,6 +28,8 @@ KINDS = (
     "mixed",
     "big M",
     "quadratic",
+    "totals",
+    "packing",
 )
 
 
@@ -102,7 +104,45 @@ def random_model(seed, kinds=KINDS):
         units = 10 ** rng.uniform(-6, 6, rows), column, 10 ** rng.uniform(-9, 9)
     fields = matrix, rhs, equal, lower, upper, integer, quadratic, units
     model = RandomModel(kind, numbers(2, size), *fields)
-    return with_switches(model, rng) if kind == "big M" else model
+    changes = {"big M": with_switches, "totals": with_totals, "packing": as_packing}
+    return changes[kind](model, rng) if kind in changes else model
+
+
+def with_totals(model, rng):
+    """Further variables that each name a sum. Their bounds may follow from its terms', or bind."""
+    (rows, size), count = model.matrix.shape, rng.integers(1, 6)
+    terms = rng.choice([0, 0, 1, 1, 2.5, -1], (count, size))
+    return replace(
+        model,
+        gains=np.hstack([model.gains * rng.integers(2), rng.normal(size=(2, count))]),
+        matrix=np.block([[model.matrix, np.zeros((rows, count))], [terms, -np.eye(count)]]),
+        rhs=np.append(model.rhs, np.zeros(count)),
+        equal=np.append(model.equal, np.ones(count, bool)),
+        lower=np.append(model.lower, rng.choice([0, 0, -5, -50, -np.inf], count)),
+        upper=np.append(model.upper, rng.choice([8, 30, 200, np.inf], count)),
+        integer=np.append(rng.random(size) < rng.choice([0, 0.5]), np.zeros(count, bool)),
+        units=(np.ones(rows + count), np.ones(size + count), 1.0),
+    )
+
+
+def as_packing(model, rng):
+    """Tasks for machines with little room, which takes a search of some depth."""
+    machines, tasks = rng.integers(2, 5), rng.integers(4, 11)
+    hours = rng.integers(2, 15, (machines, tasks)) * rng.choice([1, 0.1])
+    room = (hours.sum(axis=1) / machines * rng.uniform(0.7, 1.2)).round(1)
+    each_once, size = np.tile(np.eye(tasks), machines), machines * tasks
+    copies, exactly = rng.integers(1, 3), rng.random() < 0.6
+    return replace(
+        model,
+        gains=(hours.ravel() + rng.uniform(-3, 3, (2, size))).round(rng.choice([0, 3])),
+        matrix=np.vstack([each_once, linalg.block_diag(*hours)]),
+        rhs=np.append(np.ones(tasks), room) * copies,
+        equal=np.arange(tasks + machines) < tasks * exactly,
+        lower=np.zeros(size),
+        upper=np.full(size, copies * 1.0),
+        integer=rng.random(size) < rng.choice([0.9, 1]),
+        units=(np.ones(tasks + machines), np.ones(size), 1.0),
+    )
 
 
 def with_switches(model, rng):

@@ -9,7 +9,7 @@ import torch
 from pyepo.model.grb import optGrbModel
 
 import pno_lightning as pno
-from pno_lightning.oracles.backends.gurobi import PLAIN_SEARCH, settings_for
+from pno_lightning.oracles.backends.gurobi import FIRST_SEARCH, settings_for
 
 SIGMA, DRAWS, STEP, GAMMA = 0.5, 10, 10.0, 0.05
 
@@ -33,7 +33,7 @@ class PyEPOModel(optGrbModel):
         model = gp.Model(env=gp.Env(params={"OutputFlag": 0}))
         ours = settings_for(integer, equal.any()) if self.tuned else {}
         # PyEPO would take a search that stops at a node limit for an optimum.
-        ours |= PLAIN_SEARCH if self.tuned and integer else {}
+        ours |= FIRST_SEARCH | {"Cuts": 0} if self.tuned and integer else {}
         for name, value in ({"Threads": 1, "MIPGap": 0} | ours).items():
             if not name.endswith(("Tol", "Limit")):
                 model.setParam(name, value)

@@ -82,7 +82,8 @@ def pairwise_ranking(
 ) -> Tensor:
     """The mean hinge loss of ranking the pool's truly best decision `margin` above each other.
 
-    The other arguments are those of `spo_plus` and `contrastive`.
+    It is Mandi et al.'s pairwise loss. The other arguments are those of `spo_plus` and
+    `contrastive`.
 
     Example:
         >>> import pno_lightning as pno
@@ -108,8 +109,8 @@ def listwise_ranking(
 ) -> Tensor:
     """The cross-entropy between softmaxes of the pool's true and predicted objectives.
 
-    The objectives are first divided by `temperature`. The other arguments are those of `spo_plus`
-    and `contrastive`.
+    It is Mandi et al.'s listwise loss. The objectives are first divided by `temperature`. The other
+    arguments are those of `spo_plus` and `contrastive`.
 
     Example:
         >>> import pno_lightning as pno

@@ -76,7 +76,7 @@ def perturbation_gradient(
     central: bool = False,
     **known: Any,
 ) -> Tensor:
-    """The perturbation gradient loss of Huang and Gupta, which tends to minus the true value.
+    """A finite-difference loss that tends to minus the decision's true value (Huang and Gupta).
 
     With `V` the optimal value and h = `step`, it is `(V(predicted − h·true) − V(predicted)) / h`
     when maximising, or the `central` difference. The other arguments are those of `spo_plus`.

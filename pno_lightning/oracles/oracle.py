@@ -1,7 +1,6 @@
 """The oracle: a batch of parameters in, a batch of optimal decisions out."""
 
-import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, get_args
 
@@ -10,15 +9,14 @@ import torch
 from torch import Tensor
 
 from pno_lightning.errors import (
-    InfeasibleError,
     InputError,
     NotApplicableError,
-    SolverError,
     UnboundedError,
     require_choice,
     require_positive,
 )
-from pno_lightning.oracles.engine import Backend, Engine
+from pno_lightning.oracles.checked import CheckedSolving
+from pno_lightning.oracles.engine import Backend
 from pno_lightning.oracles.inputs import (
     Constraints,
     Named,
@@ -30,17 +28,14 @@ from pno_lightning.oracles.inputs import (
     merged,
     to_numpy,
 )
-from pno_lightning.oracles.ranging import decide_each_in_range
 from pno_lightning.oracles.smoothing import regularized
-from pno_lightning.oracles.threads import Spreader
 from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems import abilities
 from pno_lightning.problems.base import Problem, defines, positional_name
-from pno_lightning.problems.formulation import Formulation
 from pno_lightning.problems.parameters import Parameters, to_array
 
 
-class Oracle:
+class Oracle(CheckedSolving):
     """Solves batches of one problem exactly, and checks every decision against it.
 
     Args:
@@ -82,14 +77,9 @@ class Oracle:
             )
         for name in predicts:
             require_choice(f"{kind} parameter", name, problem.parameters)
-        self.problem, self.backend, self.predicts = problem, backend, tuple(predicts)
-        self.seconds = 0.0  # spent solving, in total
-        self.reader = Reader(problem)
-        self._time_limit = time_limit
+        super().__init__(problem, backend, threads, time_limit)
+        self.predicts, self.reader = tuple(predicts), Reader(problem)
         self._positional: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self._engine = Engine(problem, backend, time_limit)
-        self._spreader = Spreader(threads if abilities.is_threadsafe(problem) else 1)
-        self._tightens = problem if isinstance(problem, abilities.Tightens) else None
         on_device = isinstance(problem, abilities.StaysOnDevice) and backend not in (
             "gurobi",
             "highs",
@@ -247,26 +237,6 @@ class Oracle:
         gains = np.ascontiguousarray(gains if len(gains) == samples else gains.repeat(samples, 0))
         return self._decisions(gains, Constraints(self.problem, others, mask), priced, predicted)
 
-    def solve_formulation(self, gains: np.ndarray, formulation: Formulation) -> np.ndarray:
-        """Maximise over a model that was derived from this problem, on the same back end."""
-        everything = np.ones((1, formulation.variables), bool)
-        constraints = Constraints(self._derived.problem, {}, everything, formulation)
-        return self._checked(self._derived, np.ascontiguousarray(gains), constraints, ())
-
-    def run_shared(
-        self, kind: Hashable, job: Callable[[slice], np.ndarray], samples: int
-    ) -> np.ndarray:
-        """Run `job` on parts of a batch, on this oracle's threads and clock."""
-        start = time.perf_counter()
-        try:
-            return self._spreader.run(kind, job, samples)
-        finally:
-            self.seconds += time.perf_counter() - start
-
-    @cached_property
-    def _derived(self) -> Engine:
-        return Engine(Subproblem(), self.backend, self._time_limit)
-
     def _split(self, values: Any, mask: Any, parameters: dict[str, Any]) -> tuple[Named, Named]:
         known = merged(parameters)
         if values is None and "values" not in self.problem.parameters:
@@ -291,70 +261,3 @@ class Oracle:
                 return decisions
         gains, constraints, priced, model = self.reader.read({**values, **known})
         return like(self._decisions(gains, constraints, priced, predicted), model)
-
-    def _decisions(
-        self,
-        gains: np.ndarray,
-        constraints: Constraints,
-        priced: Parameters,
-        predicted: tuple[str, ...],
-    ) -> np.ndarray:
-        try:
-            return self._checked(self._engine, gains, constraints, predicted)
-        except (InfeasibleError, UnboundedError) as error:
-            constrains = any(self.problem.parameters[name].in_constraints for name in predicted)
-            is_to_blame = constrains or (predicted and isinstance(error, UnboundedError))
-            if not is_to_blame or not defines(self.problem, "formulation"):
-                raise
-        return self._in_range(gains, constraints, priced, predicted)
-
-    def _checked(
-        self,
-        engine: Engine,
-        gains: np.ndarray,
-        constraints: Constraints,
-        predicted: tuple[str, ...],
-    ) -> np.ndarray:
-        if not len(gains):
-            return gains.copy()
-
-        def job(part: slice) -> np.ndarray:
-            own = constraints.select(part)
-            decisions = engine.solve(gains[part], None, own)
-            if self._tightens and engine is self._engine:
-                given = gains[part], own.mask, own.parameters, bool(predicted)
-                decisions = self._tightens.tighten(decisions, *given)
-            if not (fitting := own.admit(decisions)).all():
-                raise SolverError(
-                    int(fitting.argmin()),
-                    "the decision that was found breaks a constraint. Check that the problem's "
-                    "solve(), fits() and formulation() agree, or rescale its numbers.",
-                )
-            return decisions
-
-        return self.run_shared((gains.shape[1], engine is self._engine), job, len(gains))
-
-    def _in_range(
-        self,
-        gains: np.ndarray,
-        constraints: Constraints,
-        priced: Parameters,
-        predicted: tuple[str, ...],
-        relax: bool = False,
-    ) -> np.ndarray:
-        def usual(gains: np.ndarray, sample: Constraints) -> np.ndarray:
-            if relax:
-                return self.solve_formulation(gains, sample.formulation.relaxed)
-            return self._checked(self._engine, gains, sample, predicted)
-
-        batch = gains, constraints, priced, predicted
-        return decide_each_in_range(*batch, usual, self.solve_formulation, relax)
-
-
-class Subproblem(Problem):
-    """Stands for the models that are derived from a problem, which bring their own formulation."""
-
-    title = "the second stage"
-
-    def formulation(self, size: int, parameters: Parameters) -> Formulation:
-        raise NotImplementedError

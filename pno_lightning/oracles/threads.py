@@ -25,9 +25,9 @@ _idle = ContextVar("idle", default=0)  # the other threads that the running job 
 
 
 def share(task: Callable[[], None], helpers: int) -> None:
-    """Run `task` here, and on up to that many idle threads. Each run claims work until none is left.
+    """Run `task` here, and on up to that many idle threads.
 
-    So this thread never waits for another to wake up.
+    Each run must claim work until none is left, so that this thread never waits for one to wake.
     """
     idle = _idle.get()
     if min(helpers, idle) < 1:

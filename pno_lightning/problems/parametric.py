@@ -235,6 +235,8 @@ class ParametricProblem(Problem):
         for name, values in parameters.items():
             own = self.parameters[name]
             arranged[name] = flat = flattened(name, own.shape or (), values)
+            if own.lower == -np.inf and own.upper == np.inf:
+                continue
             outside = (flat < own.lower) | (flat > own.upper)
             if outside.any():
                 sample, place = np.argwhere(outside)[0]

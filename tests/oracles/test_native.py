@@ -56,7 +56,9 @@ def test_random_models_agree_with_gurobi(gurobi):
 
 
 def test_random_models_agree_with_highs():
-    assert_agreement(outcomes(own_agreement.KINDS[:-1], 70, own_agreement.highs))
+    assert_agreement(
+        outcomes([k for k in own_agreement.KINDS if k != "quadratic"], 70, own_agreement.highs)
+    )
 
 
 @pytest.mark.parametrize("integer", [False, True])
@@ -80,8 +82,8 @@ def test_every_part_may_vary_by_sample(integer):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_warm_start_changes_no_bit(seed):
-    model = own_agreement.random_model(seed, ("degenerate", "plain", "free"))
-    rng, f = np.random.default_rng(seed), model.in_units()[1]
+    model = own_agreement.random_model(seed, ("degenerate", "plain", "free", "totals"))
+    rng, f = np.random.default_rng(seed), model.in_units()[1].relaxed
     gains = rng.integers(-1, 2, (30, f.variables)) * 1.0
     gains[::3] += rng.normal(size=f.variables) * (rng.random(f.variables) < 0.5)
     if seed % 2:
@@ -210,6 +212,38 @@ def test_past_its_budget_a_sample_goes_on_or_raises(monkeypatch):
     assert torch.equal(pno.Oracle(problem).solve(values), expected)
     with pytest.raises(pno.SolverError, match=r"sample 1 .*limit"):
         pno.Oracle(problem, "native").solve(values)
+
+
+@pytest.mark.parametrize("kind", ["totals", "packing", "quadratic"])
+def test_threads_that_share_a_batch_change_no_bit(kind, monkeypatch):
+    monkeypatch.setattr(workspace, "WORTH_A_THREAD", 1)
+    for seed in range(5):
+        f = own_agreement.random_model(seed, [kind]).in_units()[1]
+        gains = np.random.default_rng(seed).integers(-2, 3, (300, f.variables)) * 1.0
+
+        def job(_, f=f, gains=gains):
+            batch = workspace.solve_batch(gains, f, f.integer.any(), 10**8, 10**8)
+            return np.where(batch.status[:, None], -batch.status[:, None], batch.points)
+
+        assert np.array_equal(threads.Spreader(3).run("", job, 1), job(None))
+
+
+def test_uneven_parts_keep_their_order_and_name_the_first_fault(monkeypatch):
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1e-12)
+    monkeypatch.setattr(threads, "WORTH_A_PART", 1e-15)
+    numbers, sizes = np.arange(100), []
+
+    def job(part, faulty=()):
+        sizes.append(len(numbers[part]))
+        if found := [place for place, n in enumerate(numbers[part]) if n in faulty]:
+            time.sleep(0.05 * (numbers[part][found[0]] == min(faulty)))
+            raise UnboundedError(found[0])
+        return numbers[part]
+
+    assert np.array_equal(threads.Spreader(3).run("", job, 100), numbers)
+    assert max(sizes) > 5 * min(sizes)
+    with pytest.raises(UnboundedError, match="sample 21 "):
+        threads.Spreader(3).run("", lambda part: job(part, (21, 60)), 100)
 
 
 def test_a_small_model_needs_no_solver(monkeypatch):

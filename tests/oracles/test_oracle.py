@@ -306,9 +306,9 @@ def test_a_large_mip_is_exact_through_its_core(solver, rows):
 
 
 def test_gurobi_searches_on_where_plain_branching_gives_up(gurobi, monkeypatch):
-    from pno_lightning.oracles.backends.gurobi import PLAIN_SEARCH
+    from pno_lightning.oracles.backends.gurobi import FIRST_SEARCH
 
-    monkeypatch.setitem(PLAIN_SEARCH, "NodeLimit", 1)
+    monkeypatch.setitem(FIRST_SEARCH, "NodeLimit", 1)
     weights = np.random.default_rng(0).uniform(3, 8, (3, 23))
     problem, values = pno.Knapsack(weights, 30), torch.rand(20, 23) + tensor(weights.mean(0))
     assert torch.equal(

@@ -41,9 +41,10 @@ LICENCE_ERRORS = {
 }
 REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full licence."
 
-# With few rows, plain branching is usually several times faster, so it gets the first try.
+# Heuristics slow down the proof of a short search, and with few rows so do cuts. So the first try
+# goes without.
 FEW_ROWS = 10
-PLAIN_SEARCH: dict[str, float] = {"Cuts": 0, "Heuristics": 0, "NodeLimit": 10_000}
+FIRST_SEARCH: dict[str, float] = {"Heuristics": 0, "NodeLimit": 10_000}
 FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
 SET_UP = 2e-5  # an allowance for a cold start's set-up, in Gurobi's work units
 CONIC = {"Method": -1, "BarQCPConvTol": 1e-9, "BarHomogeneous": 1}
@@ -83,8 +84,9 @@ class GurobiModel(SimplexModel):
         self.time_limit, self.quadratic = np.inf, np.empty(0)
         self.added: list[gp.Constr] = []
         self._set(settings_for(self.is_mip, f.is_linear and bool(f.equal.any())))
-        if self.is_mip and f.is_linear and len(f.equal) <= FEW_ROWS:
-            self._set(PLAIN_SEARCH)
+        self.first_search = FIRST_SEARCH | {"Cuts": 0 if len(f.equal) <= FEW_ROWS else -1}
+        if self.is_mip and f.is_linear:
+            self._set(self.first_search)
         types = np.where(f.integer & self.is_mip, GRB.INTEGER, GRB.CONTINUOUS)
         self.x = model.addMVar(f.variables, lb=f.lower[0], ub=f.upper[0], vtype=types).tolist()
         is_conic = np.arange(len(f.equal)) >= f.linear_rows
@@ -202,10 +204,11 @@ class GurobiModel(SimplexModel):
     def _search_fully(self) -> None:
         self._set(FULL_SEARCH)
         try:
-            self.model.reset()
+            if not self.first_search["Cuts"]:  # they belong at the root
+                self.model.reset()
             self.model.optimize()
         finally:
-            self._set(PLAIN_SEARCH)
+            self._set(self.first_search)
 
     def point(self) -> np.ndarray:
         return np.array(self.model.getAttr("X")[: len(self.x)])
