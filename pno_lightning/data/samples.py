@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -141,16 +142,31 @@ class Samples:
 
         Only variables that predictions multiply count, and so not a total or a stock level.
         """
-        assert self.solutions is not None
-        first = self.solutions[: math.ceil(SOLVE_AT_ONCE / self.solutions.shape[1])]
-        if (problem := self.solved_for) and not problem.objective_function.is_plain:
-            linear: Any = problem.objective_function.coefficients
-            unknown = [name for name in linear.matrices if name not in self.known]
-            predicted = [name for name in unknown if problem.parameters[name].value is None]
-            slopes = sum(abs(linear.matrices[name]).sum(axis=1) for name in predicted or unknown)
-            first = first * torch.as_tensor(slopes > 0)
-        sizes = first[first != 0].double().abs()
+        first, is_priced = self._first_solutions()
+        sizes = first[(first != 0) & is_priced]
         return sizes.mean().item() if len(sizes) else 1.0
+
+    def gamma_shares(self) -> np.ndarray | None:
+        """The share of γ for each variable, or None if each gets all of it.
+
+        One that no prediction multiplies may be far larger than those that one does, as a total
+        is. It counts in its own largest size, or its square would decide the smoothed optimum.
+        """
+        first, is_priced = self._first_solutions()
+        ratios = torch.where(is_priced, 1.0, first.amax(dim=0) / self.decision_size())
+        return ratios.clamp(min=1).pow(-2).numpy() if (ratios > 1).any() else None
+
+    def _first_solutions(self) -> tuple[Tensor, Tensor]:
+        """The sizes of some optima's entries, and which variables predictions multiply."""
+        assert self.solutions is not None
+        first = self.solutions[: math.ceil(SOLVE_AT_ONCE / self.solutions.shape[1])].double().abs()
+        if not (problem := self.solved_for) or problem.objective_function.is_plain:
+            return first, torch.ones(first.shape[1], dtype=torch.bool)
+        linear: Any = problem.objective_function.coefficients
+        unknown = [name for name in linear.matrices if name not in self.known]
+        predicted = [name for name in unknown if problem.parameters[name].value is None]
+        slopes = sum(abs(linear.matrices[name]).sum(axis=1) for name in predicted or unknown)
+        return first, torch.as_tensor(slopes > 0)
 
     def features_of(self, index: Tensor) -> Tensor:
         if self.items is None:

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +33,7 @@ class Context(NamedTuple):
     deviation: float = 1.0  # of the true training values
     gamma_unit: float = 1.0  # the deviation, over the size of a decision's nonzero entries
     pool: SolutionPool | None = None  # decisions that are feasible for every sample
+    gamma_shares: np.ndarray | None = None  # by variable, where they aren't all 1
 
 
 Loss = Callable[[Tensor, Context], Tensor]
@@ -45,9 +47,10 @@ def spo_plus(predicted: Tensor, c: Context, relaxed: bool = False) -> Tensor:
 def qptl(
     predicted: Tensor, c: Context, gamma: float = 1.0, gamma_unit: float | None = None
 ) -> Tensor:
-    return losses.qptl(
-        predicted, c.true, c.oracle, gamma * (gamma_unit or c.gamma_unit), known=c.known
-    )
+    gammas: Any = gamma * (gamma_unit or c.gamma_unit)
+    if gamma_unit is None and c.gamma_shares is not None:
+        gammas = gammas * c.gamma_shares
+    return losses.qptl(predicted, c.true, c.oracle, gammas, known=c.known)
 
 
 def perturbed_optimizer(

@@ -50,7 +50,7 @@ def spo_plus(
     return posed.utility.advantage(shifted, rival, posed.optimum(solution))
 
 
-def qptl(predicted: Tensor, true: Tensor, oracle: Oracle, gamma: float, **known: Any) -> Tensor:
+def qptl(predicted: Tensor, true: Tensor, oracle: Oracle, gamma: Any, **known: Any) -> Tensor:
     """The quadratic programming task loss of Wilder, Dilkina and Tambe.
 
     It is minus the true value of `oracle.solve_regularized(predicted, gamma)` when maximising.

@@ -28,7 +28,7 @@ from pno_lightning.oracles.inputs import (
     merged,
     to_numpy,
 )
-from pno_lightning.oracles.smoothing import regularized
+from pno_lightning.oracles.smoothing import gamma_and_units, regularized
 from pno_lightning.oracles.utility import Utility
 from pno_lightning.problems import abilities
 from pno_lightning.problems.base import Problem, defines, positional_name
@@ -139,21 +139,22 @@ class Oracle(CheckedSolving):
         return like(self._in_range(gains, constraints, priced, tuple(values), relax=True), model)
 
     def solve_regularized(
-        self, values: Any, gamma: float, mask: Any = None, **parameters: Any
+        self, values: Any, gamma: Any, mask: Any = None, **parameters: Any
     ) -> Tensor:
         """The optimum over the relaxation under the penalty γ‖x‖², differentiable in `values`.
 
-        For a linear objective that is `argmax v·x − γ‖x‖²`, or `argmin v·x + γ‖x‖²`. The other
-        arguments are those of `solve`.
+        For a linear objective that is `argmax v·x − γ‖x‖²`, or `argmin v·x + γ‖x‖²`. Where
+        variables differ in size, `gamma` may have a number for each. The other arguments are those
+        of `solve`.
         """
-        require_positive(**{"gamma (γ)": gamma})
         named, known = self._split(values, mask, parameters)
         for name, value in [("gamma", gamma), *known.items()]:
             if getattr(value, "requires_grad", False) and torch.is_grad_enabled():
                 raise InputError(f"no gradient flows to {name}, only to the objective: detach it.")
+        gamma, units = gamma_and_units(gamma)
         utility = Utility(self.reader, tuple(named), known)
         on_device = self._device_gains(named, known)
-        if on_device and on_device[0].is_cuda:
+        if on_device and on_device[0].is_cuda and units is None:
             points = self._on_device.regularize_on_device(on_device[0], gamma, on_device[1])
             if points is not None:
                 return points
@@ -166,7 +167,7 @@ class Oracle(CheckedSolving):
 
             return self.run_shared((gains.shape[1], gamma is None, "smooth"), job, len(gains))
 
-        points = regularized(utility.gains(batch), float(gamma), constraints, solve)
+        points = regularized(utility.gains(batch), gamma, units, constraints, solve)
         return points.to(batch.dtype).to(batch.device)
 
     def utility(self, values: Tensor, decisions: Tensor, /, **known: Any) -> Tensor:

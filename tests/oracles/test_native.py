@@ -56,9 +56,8 @@ def test_random_models_agree_with_gurobi(gurobi):
 
 
 def test_random_models_agree_with_highs():
-    assert_agreement(
-        outcomes([k for k in own_agreement.KINDS if k != "quadratic"], 70, own_agreement.highs)
-    )
+    linear = [kind for kind in own_agreement.KINDS if kind != "quadratic"]
+    assert_agreement(outcomes(linear, 70, own_agreement.highs))
 
 
 @pytest.mark.parametrize("integer", [False, True])

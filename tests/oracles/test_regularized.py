@@ -173,3 +173,24 @@ def test_gradcheck_on_a_mean_variance_portfolio(solver):
     np.testing.assert_allclose(found[0], shares.value, atol=1e-5)
     predicted.requires_grad_()
     assert torch.autograd.gradcheck(lambda p: pno.qptl(p, true, oracle, 0.2), predicted)
+
+
+def test_a_gamma_for_each_variable_is_the_same_problem_in_other_units():
+    rng = np.random.default_rng(0)
+    gammas, values = 10 ** rng.uniform(-2, 1, 6), tensor(rng.normal(1, 1, (3, 6)))
+    oracle, mask = pno.Oracle(pno.Knapsack(ROWS, [4, 3, 4])), np.arange(6)[None] > 0
+    rows = sparse.csc_matrix(np.vstack([ROWS, np.eye(6), -np.eye(6)]))
+    limits, settings = np.concatenate([[4, 3, 4], mask[0], np.zeros(6)]), clarabel.DefaultSettings()
+    settings.verbose = False
+    for own, point in zip(
+        values.numpy(), oracle.solve_regularized(values, gammas, mask), strict=True
+    ):
+        problem = sparse.diags(2 * gammas, format="csc"), -own, rows, limits
+        found = clarabel.DefaultSolver(*problem, [clarabel.NonnegativeConeT(15)], settings).solve()
+        assert point.tolist() == pytest.approx(found.x, abs=1e-5)
+    assert torch.autograd.gradcheck(
+        lambda v: oracle.solve_regularized(v, gammas), values.requires_grad_()
+    )
+    for wrong, message in ((gammas[:5], "expected"), (gammas - gammas.min(), "above 0")):
+        with pytest.raises(pno.InputError, match=message):
+            oracle.solve_regularized(values, wrong)
