@@ -32,8 +32,8 @@ class Context(NamedTuple):
     oracle: Oracle
     deviation: float = 1.0  # of the true training values
     gamma_unit: float = 1.0  # the deviation, over the size of a decision's nonzero entries
-    pool: SolutionPool | None = None  # decisions that are feasible for every sample
     gamma_shares: np.ndarray | None = None  # by variable, where they aren't all 1
+    pool: SolutionPool | None = None  # decisions that are feasible for every sample
 
 
 Loss = Callable[[Tensor, Context], Tensor]

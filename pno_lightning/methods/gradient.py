@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from lightning.pytorch.utilities import rank_zero_warn
 from torch import Tensor
@@ -76,6 +77,7 @@ class GradientMethod(Method):
     gamma_unit: float | None
     deviation = 1.0  # of the true training values, as a unit for noise and margins
     _usual_gamma_unit = 1.0
+    _gamma_shares: np.ndarray | None = None
     _targets: Targets | None = None
     may_refuse = False  # whether the loss suits only some models, and so is tried before training
 
@@ -130,7 +132,7 @@ class GradientMethod(Method):
 
     def context(self, batch: Batch) -> Context:
         """What the named losses take besides the prediction."""
-        units = self.deviation, self._usual_gamma_unit
+        units = self.deviation, self._usual_gamma_unit, self._gamma_shares
         return Context(batch.true, batch.solution, batch.known, self.oracle, *units)
 
     def make_head(self, task: Task) -> Head:
@@ -251,7 +253,9 @@ class GradientMethod(Method):
             self.loss(first.true, first._replace(solution=None))  # type: ignore[arg-type]
         if self.uses_gamma:  # γ is weighed against the head's outputs
             size = 1.0 if isinstance(self.head, SigmoidHead) else self.deviation
-            self._usual_gamma_unit = size / self.data.solved("train").decision_size()
+            solved = self.data.solved("train")
+            self._usual_gamma_unit = size / solved.decision_size()
+            self._gamma_shares = solved.gamma_shares()
         if type(self.predictor).start_training is not Predictor.start_training:
             pool, items = samples.pooled()
             indices = (index for index, _ in samples.parts(self.task))
