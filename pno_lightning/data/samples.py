@@ -149,12 +149,12 @@ class Samples:
     def gamma_shares(self) -> np.ndarray | None:
         """The share of γ for each variable, or None if each gets all of it.
 
-        One that no prediction multiplies may be far larger than those that one does, as a total
-        is. It counts in its own largest size, or its square would decide the smoothed optimum.
+        Only those that predictions multiply need smoothing. The square of another, such as a total,
+        would bias the optimum, so it gets a hundredth, counted in its own size if that is larger.
         """
         first, is_priced = self._first_solutions()
-        ratios = torch.where(is_priced, 1.0, first.amax(dim=0) / self.decision_size())
-        return ratios.clamp(min=1).pow(-2).numpy() if (ratios > 1).any() else None
+        ratios = (first.amax(dim=0) / self.decision_size()).clamp(min=1)
+        return None if is_priced.all() else torch.where(is_priced, 1.0, 0.01 / ratios**2).numpy()
 
     def _first_solutions(self) -> tuple[Tensor, Tensor]:
         """The sizes of some optima's entries, and which variables predictions multiply."""

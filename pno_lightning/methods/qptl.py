@@ -23,8 +23,8 @@ class QPTL(GradientMethod):
         final_gamma: If given, γ moves geometrically to this by the last epoch.
         gamma_unit: Leave it out, and `gamma` suits data in any unit: it then counts in standard
             deviations of the true values, divided by the typical size of a decision's nonzero
-            entries. A larger variable with no predicted cost, such as a total, counts in its own
-            size. Give 1 to count γ in the values' own unit on every variable, as the papers do.
+            entries. A variable with no predicted cost, such as a total, gets only a small share.
+            Give 1 to count γ in the values' own unit on every variable, as the papers do.
 
     Example:
         >>> import pno_lightning as pno

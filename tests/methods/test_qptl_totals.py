@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import torch
 
 import pno_lightning as pno
 
@@ -18,6 +19,7 @@ def test_a_total_does_not_decide_the_smoothed_optimum(offset):
     for extra in ([], [total]):
         model = cp.Problem(cp.Minimize(price @ chosen), [cp.sum(chosen) >= 2, *extra])
         data = pno.Arrays(features, costs, problem=pno.from_cvxpy(model))
+        torch.manual_seed(0)
         method = pno.fit(pno.QPTL(learning_rate=0.01), data, max_epochs=5)
         regrets.append(pno.evaluate(method, data)["relative_regret"])
     assert regrets[1] < regrets[0] + 0.03
