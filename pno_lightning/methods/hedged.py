@@ -23,7 +23,7 @@ from pno_lightning.methods.probabilistic import (
     within,
 )
 from pno_lightning.oracles.sensitivity import Slopes
-from pno_lightning.predictors.forecast_errors import FOLDS, recency
+from pno_lightning.predictors.forecast_errors import FOLDS, recency, standard_error
 from pno_lightning.predictors.regressors import Arrays, Kind
 from pno_lightning.problems import Plan
 
@@ -175,8 +175,8 @@ class Hedged(ProbabilisticRegressor):
             edge = np.quantile(worths, 1 - self.cvar, axis=1, keepdims=True, method="inverted_cdf")
             worths = edge + (worths - edge).clip(max=0) / (1 - self.cvar)
         gains = worths - worths[0]
-        mean, error = gains.mean(axis=1), gains.std(axis=1) / math.sqrt(gains.shape[1])
-        return int(places[np.where(mean > CLEAR_LEAD * error, mean, 0).argmax()])
+        mean = gains.mean(axis=1)
+        return int(places[np.where(mean > CLEAR_LEAD * standard_error(gains), mean, 0).argmax()])
 
     def _ways(self, is_whole: bool) -> list[Way]:
         """The pairs of a source and `relative` that validation is to choose from."""

@@ -41,6 +41,16 @@ def representative(
     return drawn
 
 
+def standard_error(values: np.ndarray) -> np.ndarray:
+    """Of each row's mean. It is larger where stretches differ, as when one month was lucky."""
+    count = values.shape[1]
+    error = values.std(axis=1) / count**0.5
+    if count < FOLDS:
+        return error
+    means = [stretch.mean(axis=1) for stretch in np.array_split(values, FOLDS, axis=1)]
+    return np.maximum(error, np.std(means, axis=0, ddof=1) / FOLDS**0.5)
+
+
 def best_share(errors: np.ndarray, other_errors: np.ndarray) -> float:
     """The share of the other forecast in the average of two that has the least squared error."""
     difference = errors - other_errors

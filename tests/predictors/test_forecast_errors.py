@@ -30,6 +30,12 @@ def test_later_errors_count_for_more():
     assert few.sum() == 80
 
 
+def test_a_gain_from_one_stretch_is_less_certain():
+    together, apart = np.arange(100) < 20, np.arange(100) % 5 == 0
+    errors = forecast_errors.standard_error(np.stack([together, apart]))
+    np.testing.assert_allclose(errors, [0.2, 0.04])
+
+
 def test_a_small_forest_stays_small(monkeypatch):
     monkeypatch.setattr(SmallForest, "MOST_ROWS", 400)
     monkeypatch.setattr(SmallForest, "MOST_LEAF_VALUES", 40)
