@@ -56,8 +56,8 @@ class Hedged(ProbabilisticRegressor):
             `errors` and half `forest`. With `auto`, validation chooses for a scenario programme,
             and `errors` serves elsewhere.
         cvar: Optimise the mean of the scenarios beyond this quantile: 0.9 is the worst tenth.
-        kind: Any of `Regressor`'s. The default, `blend`, averages ridge regression and extra trees
-            in the shares that cross-validation finds best; `options` then go to the ridge.
+        kind: Any of `Regressor`'s. The default, `blend`, averages ridge regression and a small
+            forest, and cross-validation sets their shares. `options` then go to the ridge.
         refit: After choosing, fit again on the training and validation samples together. The
             validation scores remain those of the first fit.
         uses_known: Revise the forecast by what the sample's known parameters say of its errors, as

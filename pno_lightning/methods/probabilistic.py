@@ -101,7 +101,7 @@ class ProbabilisticRegressor(Regressor):
             others = past.labels - self._out_of_fold(past, trees)
             for part in self.task.parts.values():
                 own, real = errors[:, part], past.real[:, part]
-                shares.append(forecast_errors.best_share(own[real], others[:, part][real]))
+                shares.append(forecast_errors.blend_share(own[real], others[:, part][real]))
                 own += shares[-1] * (others[:, part] - own)
             if any(shares):
                 arrays = self.fit_arrays(past.samples, past.labels, past.real, trees)

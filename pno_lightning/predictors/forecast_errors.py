@@ -4,6 +4,7 @@ import numpy as np
 
 FOLDS = 5
 RUN = 7  # samples in a row at least, since neighbours in time give each other away
+ALLOWANCE = 0.02  # of the least squared error, which a more even blend may add
 HALF_LIFE = 0.25  # of the history
 
 
@@ -51,11 +52,20 @@ def standard_error(values: np.ndarray) -> np.ndarray:
     return np.maximum(error, np.std(means, axis=0, ddof=1) / FOLDS**0.5)
 
 
-def best_share(errors: np.ndarray, other_errors: np.ndarray) -> float:
-    """The share of the other forecast in the average of two that has the least squared error."""
+def blend_share(errors: np.ndarray, other_errors: np.ndarray) -> float:
+    """The other forecast's share in an average of two: the nearest to a half that errs little.
+
+    Equal shares hold up better on later data than those that were best on the past.
+    """
     difference = errors - other_errors
-    size = np.square(difference).sum()
-    return float(np.clip((errors * difference).sum() / size, 0, 1)) if size else 0.0
+    if not (size := np.square(difference).sum()):
+        return 0.0
+    best = np.clip((errors * difference).sum() / size, 0, 1)
+    least = np.square(errors - best * difference).sum()
+    shares = np.linspace(0.5, best, 51)
+    # The squared error is a parabola in the share.
+    totals = np.square(errors).sum() - 2 * shares * (errors * difference).sum() + shares**2 * size
+    return float(shares[np.append(totals[:-1] <= (1 + ALLOWANCE) * least, True).argmax()])
 
 
 def evidence(values: list[np.ndarray], real: np.ndarray) -> np.ndarray:

@@ -167,12 +167,13 @@ class Trees(Estimated):
 
 
 class SmallForest(Trees):
-    """Extra trees whose time and size are bounded, however large the data."""
+    """A random forest whose time and size are bounded, however large the data."""
 
-    MOST_ROWS, MOST_FEATURES, MOST_LEAF_VALUES = 20_000, 2**20, 10_000  # the last for each tree
+    MOST_ROWS, MOST_FEATURES, MOST_LEAF_VALUES = 5000, 2**17, 10_000  # the last for each tree
 
     def __init__(self) -> None:
-        super().__init__(Recipe(KINDS["extra_trees"], {"n_estimators": 30}), standardises=True)
+        settings = {"n_estimators": 30, "max_features": 0.4}
+        super().__init__(Recipe(KINDS["forest"], settings), standardises=True)
 
     def fit(self, examples: Examples, seed: int) -> Arrays:
         width = next(examples.parts()).shape[1]

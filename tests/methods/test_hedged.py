@@ -179,7 +179,7 @@ def newsvendor_on(x, y, **settings):
     return pno.Arrays(x, y, problem=models.problem_of(models.newsvendor()), **settings)
 
 
-@pytest.mark.parametrize(("shape", "least", "most"), [(np.abs, 0.7, 1), (np.positive, 0, 0.1)])
+@pytest.mark.parametrize(("shape", "least", "most"), [(np.abs, 0.7, 1), (np.positive, 0, 0.2)])
 def test_the_blend_leans_on_the_better_forecast(shape, least, most):
     random = np.random.default_rng(0)
     x = random.normal(size=(300, 2))

@@ -30,6 +30,16 @@ def test_later_errors_count_for_more():
     assert few.sum() == 80
 
 
+@pytest.mark.parametrize(("own", "least", "most"), [(0.2, 0.5, 0.5), (3, 0.0, 0.1)])
+def test_a_blend_is_even_unless_that_costs_much(own, least, most):
+    common, apart = np.random.default_rng(0).normal(size=(2, 5000))
+    other = common + own * apart
+    share = forecast_errors.blend_share(common, other)
+    assert least <= share <= most
+    squares = [np.square(common + s * (other - common)).mean() for s in np.linspace(0, 1, 1001)]
+    assert squares[int(1000 * share)] <= 1.021 * min(squares)
+
+
 def test_a_gain_from_one_stretch_is_less_certain():
     together, apart = np.arange(100) < 20, np.arange(100) % 5 == 0
     errors = forecast_errors.standard_error(np.stack([together, apart]))
