@@ -1,16 +1,20 @@
 """Two of PyDFLT's recourse problems: its methods against ours, on the same data and splits.
 
-PyDFLT 0.1.1 pins an old PyEPO, so its half runs in an environment of its own, and writes the
-problems, data and its results to a folder. Our half then reads them.
+PyDFLT 0.1.1 pins an old PyEPO, so its half runs in an environment of its own, PEER, and writes the
+problems and data to a folder. Our half then reads them.
 
-    PEER/bin/python benchmarks/pydflt_peer.py theirs FOLDER [EPOCHS [SAMPLES [METHOD ...]]]
-    python benchmarks/pydflt_peer.py ours FOLDER
+    PEER/bin/python benchmarks/pydflt_peer.py theirs FOLDER [METHOD ...]
+    python benchmarks/pydflt_peer.py ours FOLDER [METHOD ...]
+    python benchmarks/pydflt_peer.py race FOLDER PEER/bin/python
 
-Times are from the data in memory to the test score, with the true optima and without imports.
+`theirs` builds PyDFLT's models in a faster way, so that all its methods run in minutes. `race`
+times its best method as it is shipped, then ours. Times are CPU seconds on one thread, from the
+data in memory to the test score, with the true optima and without imports or compilation.
 """
 
+import io
 import itertools
-import json
+import subprocess
 import sys
 import time
 from contextlib import redirect_stdout
@@ -45,6 +49,8 @@ THEIR_METHODS = {
     "SFGE-quadratic": ("SFGE", SLOWER | {"decision_model_str": "quadratic"}),
     "Lancer": ("Lancer", {}),
 }
+THEIR_BEST = "residual-SAA"
+OUR_METHODS = {"Hedged-16": {"scenarios": 16, "source": "errors", "relative": True}, "Hedged": {}}
 
 
 def their_problem(name: str, samples: int) -> tuple:
@@ -137,28 +143,28 @@ def run_theirs(folder: Path, name: str, method: str) -> dict[str, float]:
     return result
 
 
-def theirs(folder: Path, *chosen: str) -> None:
+def theirs(folder: Path, *methods: str, quick: bool = True) -> None:
     import gurobipy
     import torch
 
     torch.set_num_threads(1)
     gurobipy.setParam("Threads", 1)
-    quicken()
+    if quick:
+        quicken()
     folder.mkdir(parents=True, exist_ok=True)
-    for name, method in itertools.product(PROBLEMS, THEIR_METHODS):
-        if not chosen or f"{name}:{method}" in chosen or method in chosen:
-            with (
-                open(folder / f"{name}.{method}.log", "w", buffering=1) as log,
-                redirect_stdout(log),
-            ):
-                result = run_theirs(folder, name, method)
-            (folder / f"{name}.{method}.json").write_text(json.dumps(result))
-            show(name, method, result)
+    for name, method in itertools.product(PROBLEMS, methods or THEIR_METHODS):
+        with redirect_stdout(io.StringIO()):
+            result = run_theirs(folder, name, method)
+        show(name, method, result)
+
+
+def as_shipped(folder: Path, *methods: str) -> None:
+    theirs(folder, *methods, quick=False)
 
 
 def show(name: str, method: str, result: dict[str, float]) -> None:
     line = (
-        "validation {validation:8.3f}  test {regret:8.3f}  value {objective:8.2f}  {seconds:.2f} s"
+        "validation {validation:7.2f}  test {regret:7.2f}  value {objective:7.2f}  {seconds:.2f} s"
     )
     print(f"{name:9}{method:17}", line.format(**result), flush=True)
 
@@ -192,38 +198,37 @@ def our_problem(name: str, given: dict):
     )
 
 
-def ours(folder: Path) -> None:
+def run_ours(name: str, given: dict, **settings) -> dict[str, float]:
     import torch
 
     import pno_lightning as pno
 
-    for name in sorted(path.stem for path in folder.glob("*.npz")):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    start, splits = time.process_time(), {split: given[split] for split in ("train", "val", "test")}
+    data = pno.Arrays(given["x"], given["y"], problem=our_problem(name, given), splits=splits)
+    method = pno.fit(pno.Hedged(**settings), data, num_sanity_val_steps=0)
+    scores = pno.evaluate(method, data)
+    seconds = time.process_time() - start
+    return scores | {"validation": method.scores["val"]["regret"], "seconds": seconds}
+
+
+def ours(folder: Path, *methods: str) -> None:
+    for name in PROBLEMS:
         given = dict(np.load(folder / f"{name}.npz"))
-        splits = {split: given[split] for split in ("train", "val", "test")}
-        results = json.loads((folder / f"{name}.json").read_text())
-        methods = {
-            "Hedged": (lambda: pno.Hedged(scenarios=50, source="errors", relative=True), 1),
-            "RecourseGradient": (lambda: pno.RecourseGradient(learning_rate=0.01, pairs=1), 5),
-        }
-        for label, (make, epochs) in methods.items():
-            torch.manual_seed(0)
-            start = time.perf_counter()
-            data = pno.Arrays(
-                given["x"], given["y"], problem=our_problem(name, given), splits=splits
-            )
-            method = pno.fit(make(), data, max_epochs=epochs, num_sanity_val_steps=0)
-            scores = pno.evaluate(method, data)
-            results[label] = {
-                "seconds": time.perf_counter() - start,
-                "abs_regret": scores["regret"],
-                "objective": scores["objective"],
-            }
-        for label, own in results.items():
-            regret, objective, seconds = (own[k] for k in ("abs_regret", "objective", "seconds"))
-            print(f"{name:9}{label:17} regret {regret:.3f}, value {objective:.2f}, {seconds:.1f} s")
+        few = given | {split: given[split][:10] for split in ("train", "val", "test")}
+        run_ours(name, few, **OUR_METHODS["Hedged-16"])  # imports, and compiles the solvers
+        for method in methods or OUR_METHODS:
+            show(name, method, run_ours(name, given, **OUR_METHODS[method]))
+
+
+def race(folder: Path, peer: str) -> None:
+    subprocess.run([peer, __file__, "as_shipped", folder, THEIR_BEST], check=True)
+    ours(folder, "Hedged-16")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[1] not in ("theirs", "ours"):
+    commands = {command.__name__: command for command in (theirs, as_shipped, ours, race)}
+    if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
-    {"theirs": theirs, "ours": ours}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    commands[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

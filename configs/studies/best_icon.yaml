@@ -1,4 +1,4 @@
-# The ICON presets beside B&L-C and the other methods that predict constraints.
+# The ICON presets beside B&L-C and linear regression.
 data:
   Knapsack: ../data/icon_knapsack_weights.yaml
   Flow: ../data/icon_max_flow.yaml
@@ -6,11 +6,6 @@ data:
 methods:
   B&L-C: ../method/branch_and_learn_correction.yaml
   Preset: ../method/hedged.yaml
-  Score function:
-    model: ScoreFunction
-    model.predictor.hidden: [32]
-    model.learning_rate: 0.01
-    model.learn_noise: false
   Linear regression: ../method/regressor.yaml
 adjust:
   - {where: {data: Knapsack, method: Preset}, use: ../best/icon_knapsack_weights.yaml}

@@ -42,12 +42,15 @@ class Block(NamedTuple):
 class BranchAndLearn(DirectMethod):
     """Fits a linear model by exact line searches on the decisions' loss, with no gradients.
 
-    It minimises |true optimum − the plan's value under the truth|, be the plan feasible or not.
-    On a flow it takes no step that leaves the training regret a fifth above that of its start.
-    Where only the objective is predicted, that is regret. Each predicted parameter has its own
-    coefficients and intercept, or each of its numbers where the features belong to the whole
-    sample. An epoch sweeps them all once, and training stops when a sweep changes none. Choose it
-    for few features and a linear objective.
+    It minimises |true optimum − the plan's value under the truth|, whether or not the plan is
+    feasible. Where only the objective is predicted, that is regret. Choose it for few features and
+    a linear objective. There is little to tune but `ridge`. It follows Hu, Lee, Lee and Zhong,
+    "Branch & Learn for Recursively and Iteratively Solvable Problems in Predict+Optimize" (2022).
+
+    Each predicted parameter has its own coefficients and intercept, or each of its numbers where
+    the features belong to the whole sample. An epoch sweeps them all once, and training stops when
+    a sweep changes none. On a flow it takes no step that leaves the training regret a fifth above
+    that of its start.
 
     Args:
         ridge: The penalty of the ridge regression that the descent starts from.
@@ -278,6 +281,8 @@ class BranchAndLearnCorrection(BranchAndLearn):
     """Branch & Learn on correctional regret: each plan is corrected, and pays its penalty.
 
     Choose it over `BranchAndLearn` wherever a constraint is predicted. It has the same settings.
+    It follows Hu, Lee and Lee, "Branch & Learn with Post-hoc Correction for Predict+Optimize with
+    Unknown Parameters in Constraints" (2023).
 
     Example:
         >>> import pno_lightning as pno

@@ -26,7 +26,9 @@ class RecourseGradient(GradientMethod):
     The gradient passes exactly through the plan and its recourse or correction, for parameters in
     the right-hand sides, bounds, matrix and objective of a linear or quadratic model. On a plain
     newsvendor that is quantile regression. Choose it for predicted demand with plenty of data, or
-    where the features need a network.
+    where the features need a network. Tune `learning_rate`, then `smoothing`. Training through the
+    solver on the realised cost is the idea of Donti, Amos and Kolter, "Task-based End-to-end Model
+    Learning in Stochastic Optimization" (2017).
 
     Where a prediction doesn't move the plan, and wherever variables are whole, the gradient is that
     of the cost under a little noise. A plan beyond repair pays a high price for what it breaks.
