@@ -150,11 +150,12 @@ class Samples:
         """The share of γ for each variable, or None if each gets all of it.
 
         Only those that predictions multiply need smoothing. The square of another, such as a total,
-        would bias the optimum, so it gets a hundredth, counted in its own size if that is larger.
+        would bias the optimum, so it gets a tenth, counted in its own size if that is larger. Less
+        than that trains no better, and slows the solve.
         """
         first, is_priced = self._first_solutions()
         ratios = (first.amax(dim=0) / self.decision_size()).clamp(min=1)
-        return None if is_priced.all() else torch.where(is_priced, 1.0, 0.01 / ratios**2).numpy()
+        return None if is_priced.all() else torch.where(is_priced, 1.0, 0.1 / ratios**2).numpy()
 
     def _first_solutions(self) -> tuple[Tensor, Tensor]:
         """The sizes of some optima's entries, and which variables predictions multiply."""
