@@ -3,7 +3,7 @@
 #
 # A battery of 1 MW and 2 MWh must commit to a day's buying and selling before the prices are
 # known. The data is six years of hourly prices from the PJM market, as published by Donti, Amos
-# and Kolter (2017). It is downloaded once.
+# and Kolter (2017). `fetched` downloads it once and gives its path: put your own file in its place.
 
 # %%
 import cvxpy as cp
@@ -36,7 +36,8 @@ model = cp.Problem(cp.Maximize(price @ (sell - buy)), [stored >= 0, stored <= 2]
 #
 # Each day is one decision. The features are the time, the load forecast, the temperature and the
 # earlier prices of the same hour. The measured temperature stands in for a forecast of it. The
-# last fifth of the days is held out for testing.
+# last fifth of the days is held out for testing. `forecast` names what we would trade on without a
+# model. Here that is yesterday's price, but it may be any column, such as a forecast that you buy.
 
 # %%
 table = pno.Table(
@@ -44,6 +45,7 @@ table = pno.Table(
     problem=pno.from_cvxpy(model),
     time="datetime",
     predict={"price": "price"},
+    forecast="price lag 1",
     lags={"price": [1, 7]},
     relative=["load_forecast", "price lag 1"],
     incomplete="drop",
@@ -53,11 +55,11 @@ table = pno.Table(
 # ## Three ways to decide
 #
 # The first trades on yesterday's prices. The other two train the same network, one to forecast
-# accurately and one to trade well. Regret is what they earn less than perfect foresight would.
+# accurately and one to trade well. Regret is how much less they earn than perfect foresight.
 
 # %%
 methods = {
-    "Yesterday's prices": pno.Forecast("price lag 1"),
+    "Yesterday's prices": pno.Forecast(),
     "Trained on squared error": pno.TwoStage(),
     "Trained on decisions (SPO+)": pno.SPOPlus(),
 }
@@ -67,6 +69,15 @@ for name, method in methods.items():
     scores = pno.evaluate(pno.fit(method, table, max_epochs=EPOCHS), table)
     regrets[name] = method.sample_results["regret"]
     print(f"{name}: earns ${scores['objective']:.2f} a day of ${scores['optimum']:.2f}")
+
+# %% [markdown]
+# ## What it would have earned
+#
+# One test period may be lucky. A backtest replays the second half of the history, refitting on the
+# way, and gives the gain over the table's `forecast` with an interval.
+
+# %%
+print(pno.backtest({"SPO+": pno.SPOPlus()}, table, folds=2, max_epochs=EPOCHS))
 
 # %% [markdown]
 # ## Tomorrow's plan
