@@ -21,10 +21,22 @@ HEAD = """\
 <title>Backtest</title>
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 58rem; margin: 2rem auto; padding: 0 1rem; }
+h1, h2, p, li { overflow-wrap: break-word; }
+.wide { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #ddd; }
-th:first-child, td:first-child { text-align: left; padding-left: 0; overflow-wrap: anywhere; }
-img { max-width: 100%; }
+td { white-space: nowrap; }
+tr > :first-child { text-align: left; padding-left: 0; min-width: 6.5em; }
+td:first-child { white-space: normal; overflow-wrap: anywhere; }
+img { width: 100%; }
+.warning { border-left: .25rem solid #c60; padding-left: .75rem; }
+@media (max-width: 40rem) {
+  body { margin: 1rem auto; font-size: 14px; }
+  h1 { font-size: 1.1rem; }
+  h2 { font-size: 1rem; }
+  table { font-size: 12px; }
+  th, td { padding: .25rem .3rem; }
+}
 </style>
 """
 
@@ -35,6 +47,14 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
+def _column(values: Iterable[float]) -> list[str]:
+    """With the same decimals, which give the largest four digits."""
+    values = list(values)
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    decimals = max(3 - math.floor(math.log10(largest or 1000)), 0)
+    return ["undefined" if math.isnan(value) else f"{value:z,.{decimals}f}" for value in values]
+
+
 def page(result: Any) -> str:
     others = result.summary.index.drop(result.baseline)
     leader = others[0] if len(others) else result.baseline
@@ -42,6 +62,7 @@ def page(result: Any) -> str:
     parts = [
         _tag("h1", f"Backtest: {result.names[0]} to {result.names[-1]}"),
         _tag("p", _headline(result, leader)),
+        *(f'<p class="warning">{escape(warning)}</p>' for warning in result.warnings),
         _totals(result),
         _tag(
             "p",
@@ -59,7 +80,8 @@ def page(result: Any) -> str:
     ]
     if result.notes:
         notes = "".join(_tag("li", note) for note in result.notes)
-        parts += [_tag("h2", "Notes"), f"<ul>{notes}</ul>"]
+        summary = _tag("summary", "What was left out or unusual, and what each fit chose")
+        parts += [_tag("h2", "Notes"), f"<details>{summary}<ul>{notes}</ul></details>"]
     return HEAD + "\n".join(parts) + "\n</html>\n"
 
 
@@ -76,14 +98,12 @@ def _headline(result: Any, leader: str) -> str:
 
 
 def _totals(result: Any) -> str:
+    summary = result.summary
+    totals = zip(*map(_column, (summary.objective, summary.regret)), strict=True)
+    gains = np.reshape(_column(summary[["gain", "low", "high"]].to_numpy().ravel()), (-1, 3))
     rows = [
-        [name, amount(row.objective), amount(row.regret)]
-        + (
-            ["baseline", ""]
-            if name == result.baseline
-            else [amount(row.gain), f"{amount(row.low)} to {amount(row.high)}"]
-        )
-        for name, row in result.summary.iterrows()
+        [name, *own, *(["baseline", ""] if name == result.baseline else [gain, f"{low} to {high}"])]
+        for name, own, (gain, low, high) in zip(summary.index, totals, gains, strict=True)
     ]
     return _table(["Method", "Objective", "Regret", "Gain", "95% interval"], rows)
 
@@ -91,7 +111,7 @@ def _totals(result: Any) -> str:
 def _worst(result: Any, method: str, samples: np.ndarray) -> str:
     own = result.arrays[method]
     columns = own["objective"], own["optimum"], own["regret"], result.gains(method)
-    rows = [[result.names[at], *(amount(column[at]) for column in columns)] for at in samples]
+    rows = zip(result.names[samples], *(_column(each[samples]) for each in columns), strict=True)
     return _table(["Instance", "Objective", "Best possible", "Regret", "Gain"], rows)
 
 
@@ -99,9 +119,10 @@ def _tag(name: str, text: str) -> str:
     return f"<{name}>{escape(text)}</{name}>"
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
     lines = [[_tag("th", cell) for cell in header], *([_tag("td", c) for c in row] for row in rows)]
-    return "<table>\n" + "".join(f"<tr>{''.join(line)}</tr>\n" for line in lines) + "</table>"
+    body = "".join(f"<tr>{''.join(line)}</tr>\n" for line in lines)
+    return f'<div class="wide"><table>\n{body}</table></div>'
 
 
 def _image(png: bytes, meaning: str) -> str:

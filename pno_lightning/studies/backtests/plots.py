@@ -10,6 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 MOST_VARIABLES = 4
+WIDTH = 7  # inches, few enough for the labels to be read on a phone
+LEGEND: Any = {"loc": "outside upper left", "ncols": 2}
 STYLE: Any = {
     "text.parse_math": False,  # a name may hold a dollar sign
     "axes.spines.top": False,
@@ -26,7 +28,7 @@ def cumulative_gain(result: Any) -> bytes:
     moments = result.timeline.moments
     x = np.arange(1, len(periods) + 1) if moments is None else moments[periods]
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(9, 3.8), layout="constrained")
+        figure = Figure(figsize=(WIDTH, 3.6), layout="constrained")
         panel, lines = figure.add_subplot(), {}
         for method in result.summary.index.drop(result.baseline, errors="ignore"):
             gains = np.bincount(places, result.gains(method))
@@ -42,7 +44,7 @@ def cumulative_gain(result: Any) -> bytes:
         else:
             panel.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
         panel.set_ylabel(f"gain over {_short(result.baseline)}")
-        figure.legend(lines.values(), lines, loc="outside right upper")
+        figure.legend(lines.values(), lines, **LEGEND)
         return _png(figure)
 
 
@@ -58,7 +60,7 @@ def plan(result: Any, method: str, sample: int) -> bytes:
         found, wanted = read(rows[ours]), read(rows[best])
         panels += [(name, found[name], wanted[name]) for name in found][:MOST_VARIABLES]
     with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(9, 0.6 + 1.4 * len(panels)), layout="constrained")
+        figure = Figure(figsize=(WIDTH, 0.6 + 1.4 * len(panels)), layout="constrained")
         for number, (name, *pair) in enumerate(panels, 1):
             panel, edges = figure.add_subplot(len(panels), 1, number), np.arange(pair[0].size + 1)
             lines = [
@@ -68,7 +70,7 @@ def plan(result: Any, method: str, sample: int) -> bytes:
             panel.set_ylabel(_short(name))
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.set_xlabel("item")
-        figure.legend(lines, ["in hindsight", _short(method)], loc="outside right upper")
+        figure.legend(lines, ["in hindsight", _short(method)], **LEGEND)
         return _png(figure)
 
 
@@ -78,5 +80,5 @@ def _short(name: str) -> str:
 
 def _png(figure: Figure) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=120, metadata={"Software": None})
+    figure.savefig(file, format="png", dpi=150, metadata={"Software": None})
     return file.getvalue()

@@ -28,7 +28,8 @@ class Backtest:
         baseline: The baseline's name.
         arrays: For each method, its `prediction` and `decision` for those instances, with the
             `true` values and the `best` decisions.
-        notes: What was left out or looks wrong, and what `Auto` chose in each fold.
+        notes: What was left out, and what `Auto` chose in each fold.
+        warnings: The results that are too good to trust.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Backtest:
         self.samples = self.rows.loc[self.rows["method"].isin(methods), COLUMNS]
         totals = {method: self._totals(method) for method in self.arrays}
         self.summary = pd.DataFrame(totals).T.sort_values("regret", kind="stable")
-        self.notes += self._too_good()
+        self.warnings = self._too_good()
 
     def _too_good(self) -> list[str]:
         regrets = self.summary["regret"]
@@ -103,4 +104,6 @@ class Backtest:
         if folded := len(self.notes) - len(notes):
             where = f"{folded} note(s) in the report and in `notes`"
             notes.insert(0, f"Some features left their training range: see {where}.")
-        return "\n".join([*notes, title, self.summary.to_string(float_format=amount)])
+        return "\n".join(
+            [*notes, title, self.summary.to_string(float_format=amount), *self.warnings]
+        )
