@@ -1,4 +1,4 @@
-"""`Auto` beside single methods on the built-in tabular tasks, all with their default settings.
+"""`Auto` beside single methods on the built-in tabular tasks, none of them tuned.
 
 python benchmarks/auto_tasks.py                 # every task
 python benchmarks/auto_tasks.py knapsack grid --keep regrets
@@ -49,7 +49,7 @@ TASKS = {
     "generation": lambda: shortened(pno.PJMGeneration(), train=200, val=30, test=60),
 }
 PLAIN = {"linear": pno.Regressor, "boosting": partial(pno.Boosted, "mse"), "network": pno.TwoStage}
-FOR_OBJECTIVES = {"SPO+": pno.SPOPlus, "boosting on SPO+": pno.Boosted}
+FOR_OBJECTIVES = {"SPO+": pno.SPOPlus, "boosting on SPO+": partial(pno.Boosted, solve_every=1)}
 FOR_CONSTRAINTS = {"hedged": pno.Hedged}
 
 

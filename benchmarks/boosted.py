@@ -7,6 +7,7 @@ python benchmarks/boosted.py --million  # the peak memory on a million rows, on 
 import resource
 import sys
 import time
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -33,8 +34,10 @@ def compare(name, data):
     labels = samples.labels_of(everyone).flatten().numpy()
     plain = lightgbm.LGBMRegressor(n_estimators=ROUNDS, learning_rate=0.05, n_jobs=1, verbosity=-1)
     theirs = least_seconds(lambda: plain.fit(rows, labels))
-    ours = least_seconds(lambda: pno.fit(pno.Boosted(rounds=ROUNDS, patience=ROUNDS), data))
-    print(f"{name}: {ours:.2f} s, LightGBM {theirs:.2f} s, {ours / theirs:.1f} times as long")
+    for own in {}, {"solve_every": 1}:
+        make = partial(pno.Boosted, rounds=ROUNDS, patience=ROUNDS, **own)
+        ours = least_seconds(lambda make=make: pno.fit(make(), data))
+        print(f"{name} {own or ''}: {ours:.2f} s, LightGBM {theirs:.2f} s, {ours / theirs:.1f}x")
 
 
 def million_rows():

@@ -25,6 +25,7 @@ from pno_lightning.predictors import boosting
 from pno_lightning.predictors.boosting import GrowingTrees, StoredTrees
 
 SCORE_FUNCTION: dict[str, Any] = {"noise": 0.3, "pairs": 16}
+WIDENING = 4  # rounds, after each so many of which one more shares a gradient
 STEP_VALUES = SOLVE_AT_ONCE // 8  # a loss may solve for many noisy copies of them
 
 
@@ -46,6 +47,9 @@ class Boosted(DirectMethod):
         patience: Stop after this many rounds without a better validation regret.
         pretrain_rounds: The first rounds train on squared error.
         options: LightGBM's parameters.
+        solve_every: The most rounds that share one gradient of a decision loss, and one look at
+            the validation regret. Solving costs more than growing a tree, and late rounds change
+            few decisions, so the gap widens from 1 to this.
 
     Example:
         >>> import pno_lightning as pno
@@ -65,10 +69,12 @@ class Boosted(DirectMethod):
         patience: int = 30,
         pretrain_rounds: int = 0,
         options: dict[str, Any] | None = None,
+        solve_every: int = 12,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         require_positive(rounds=rounds, learning_rate=learning_rate, patience=patience)
+        require_positive(solve_every=solve_every)
         require_not_negative(pretrain_rounds=pretrain_rounds)
         if options:
             boosting.refuse_unknown(options)
@@ -78,7 +84,7 @@ class Boosted(DirectMethod):
         require_choice("loss", loss, get_args(LossName))
         self.loss, self.loss_options, self.options = loss, loss_options, options
         self.rounds, self.learning_rate, self.patience = rounds, learning_rate, patience
-        self.pretrain_rounds = pretrain_rounds
+        self.pretrain_rounds, self.solve_every = pretrain_rounds, solve_every
         self.kept_rounds = 0  # by the latest fit
         self._trees: dict[str, StoredTrees] = {}
         self._decision_loss()
@@ -118,7 +124,9 @@ class Boosted(DirectMethod):
         loss, context, size = self._decision_loss(), self._context(), 0.0
         trials = self._trials(held_out) if held_out else None
         best, kept, idle = (-math.inf, 0.0), dict.fromkeys(trees, 0), 0
-        for done in range(self.rounds):
+        done = 0
+        while done < self.rounds:
+            steps = 1
             predicted = self._values({name: each.scores() for name, each in trees.items()}, real)
             if loss is None or done < self.pretrain_rounds:
                 gradient = (predicted - labels) / self._scales["deviation"]
@@ -126,10 +134,13 @@ class Boosted(DirectMethod):
                 gradient = self._gradient(loss, predicted, context) * self._scales["deviation"]
                 size = size or math.sqrt(np.square(gradient[real]).mean())
                 gradient /= size or 1.0
+                widened = 1 + (done - self.pretrain_rounds) // WIDENING
+                steps = min(widened, self.solve_every, self.rounds - done)
             for name, part in self.task.parts.items():
-                trees[name].grow(self._of_rows(gradient[:, part], real[:, part]))
+                trees[name].grow(self._of_rows(gradient[:, part], real[:, part]), steps)
+            done += steps
             worth = (0.0, done) if trials is None else self._validation_worth(trees, trials)
-            idle = 0 if worth > best or done < self.pretrain_rounds else idle + 1
+            idle = 0 if worth > best or done <= self.pretrain_rounds else idle + steps
             if worth > best:
                 best, kept = worth, {name: each.rounds for name, each in trees.items()}
             if idle >= self.patience:

@@ -21,6 +21,7 @@ NOT_OPTIONS = (
     *("num_threads", "n_jobs", "class_weight", "importance_type"),
 )
 USUAL_LEAF_ROWS = 20
+CURVATURE = 3.0  # assumed of a loss, in the units of the scores and of its gradient
 
 
 class GrowingTrees:
@@ -42,6 +43,8 @@ class GrowingTrees:
         if "min_child_samples" in options:  # scikit-learn's name for it
             leaf_rows = {}
         parameters = leaf_rows | options | FIXED | {"num_class": outputs}
+        # Any more, and a round would overshoot.
+        self._curvature = min(CURVATURE, 1 / options.get("learning_rate", 0.1))
         try:
             training = lightgbm.Dataset(rows, np.zeros(len(rows)), params=parameters)
             self._booster = lightgbm.Booster(parameters, training)
@@ -62,9 +65,18 @@ class GrowingTrees:
         (self._booster.eval_valid if held_out else self._booster.eval_train)(note)
         return seen[0]
 
-    def grow(self, gradient: np.ndarray) -> None:
-        """One round. With a unit Hessian, a leaf moves against its rows' mean gradient."""
-        self._booster.update(fobj=lambda *_: (gradient, np.ones_like(gradient)))
+    def grow(self, gradient: np.ndarray, rounds: int = 1) -> None:
+        """With a unit Hessian, a leaf moves against its rows' mean gradient.
+
+        Later rounds estimate the gradient from how far the scores have moved since the first.
+        """
+        hessian = np.ones_like(gradient, np.float32)
+        start = self.scores().copy() if rounds > 1 else None
+        self._booster.update(fobj=lambda *_: (gradient, hessian))
+        for _ in range(rounds - 1):
+            self._booster.update(
+                fobj=lambda now, _: (gradient + self._curvature * (now - start), hessian)
+            )
 
     @property
     def rounds(self) -> int:

@@ -75,3 +75,15 @@ def test_features_of_the_sample_on_any_number_of_threads():
 def test_refusals(settings, message):
     with pytest.raises(pno.InputError, match=message):
         pno.fit(pno.Boosted(**settings), Tensors())
+
+
+def test_late_rounds_share_their_solves_and_still_learn(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(200, 8, 2))
+    data = pno.Arrays(x, 1 + x[..., 0] ** 2, problem=pno.Knapsack(capacity=2))
+    solves, gradient = [], pno.Boosted._gradient
+    monkeypatch.setattr(pno.Boosted, "_gradient", lambda *a: solves.append(1) or gradient(*a))
+    for solve_every, expected in [(1, 40), (12, 13)]:
+        solves.clear()
+        method = pno.fit(pno.Boosted(rounds=40, patience=40, solve_every=solve_every), data)
+        assert len(solves) == expected
+        assert pno.evaluate(method, data)["relative_regret"] < 0.05

@@ -175,7 +175,9 @@ class Field:
         def make(passes: int, **settings: Any) -> Method:
             rate = float(np.clip(distance / passes, 0.05, 0.2))
             patience = max(passes // 5, 5)
-            return Boosted(loss, None, passes, rate, patience, options=options, **settings)
+            return Boosted(
+                loss, None, passes, rate, patience, 0, options, solve_every=1, **settings
+            )
 
         outputs = self.values // self.rows
         growing = self.values * (0.1 + self._width(view) / 400)
