@@ -14,7 +14,10 @@ from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 
 PACKAGE = "pno_lightning"
-HELPERS = "errors", "files", "jit", "spec", "checkpoint", "migrations", "ranks", "yaml_text"
+HELPERS = [
+    *("errors", "files", "jit", "spec", "checkpoint", "migrations", "ranks", "yaml_text"),
+    "docstrings",
+]
 LAYERS = [
     HELPERS,
     *(["problems"], ["oracles"], ["losses"], ["evaluation"], ["predictors"], ["data"]),

@@ -34,6 +34,11 @@ def test_public_name_is_documented(name):
     assert "Example:\n    >>> " in text
 
 
+def test_help_gives_inherited_settings():
+    assert "    train_samples: " in pno.SyntheticKnapsack.__doc__
+    assert "    learning_rate: " in pno.QPTL.__doc__
+
+
 def test_a_missing_argument_is_noticed():
     def loss(predicted, width, depth):
         """The other arguments are those of `spo_plus`.

@@ -10,7 +10,6 @@ import sys
 import griffe
 
 import pno_lightning as pno
-from pno_lightning.runtime.docstrings import document_inherited_settings
 
 
 class Complete(griffe.Extension):
@@ -18,8 +17,6 @@ class Complete(griffe.Extension):
         for name in pno.__all__:
             public = getattr(pno, name)
             documented = pkg[f"{public.__module__.partition('.')[2]}.{name}"]
-            if inspect.isclass(public) and issubclass(public, pno.ProblemData):
-                document_inherited_settings(public)
             documented.docstring.value = with_imports(public)
             if inspect.isclass(public) and issubclass(public, pno.Method | pno.ProblemData):
                 inherit_parameters(documented)

@@ -14,6 +14,7 @@ from pno_lightning.checkpoint import read_record, rebuild_as, settings_among
 from pno_lightning.data.batches import on_device
 from pno_lightning.data.decision_files import decisions_as_csv
 from pno_lightning.data.samples import Batch, Columns, Samples
+from pno_lightning.docstrings import document_inherited_settings
 from pno_lightning.errors import InputError, SampleError, require_not_negative, require_positive
 from pno_lightning.files import write_result
 from pno_lightning.oracles import Oracle
@@ -23,11 +24,11 @@ from pno_lightning.spec import Adjustable
 
 
 class ProblemData(Adjustable, LightningDataModule):
-    """A domain: one task, and its problem-samples in three splits. A subclass defines `load`.
+    """A problem with its samples, in three splits. Subclass it, and define `load`, to add data.
 
     Args:
-        batch_size: Problem-samples in a training step, on each process.
-        eval_batch_size: Problem-samples scored at once.
+        batch_size: Samples in a training step, on each process.
+        eval_batch_size: Samples scored at once.
         seed: Decides the split, the samples and their order, whatever the global seed is.
 
     Example:
@@ -45,6 +46,11 @@ class ProblemData(Adjustable, LightningDataModule):
     learned: dict[str, Any] | None = None  # plain values that later data must be read with
     forecast: Sequence[str] = ()  # the features that hold a forecast which the user already has
     _loading = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("pno_lightning."):
+            document_inherited_settings(cls)
 
     def __init__(self, batch_size: int = 32, eval_batch_size: int = 256, seed: int = 0) -> None:
         super().__init__()

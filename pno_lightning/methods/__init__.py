@@ -1,5 +1,6 @@
 """LightningModules, one a method."""
 
+from pno_lightning.docstrings import document_inherited_settings
 from pno_lightning.methods.adaptive_imle import AdaptiveIMLE
 from pno_lightning.methods.auto import Auto
 from pno_lightning.methods.base import Method
@@ -29,7 +30,6 @@ from pno_lightning.methods.regressor import Regressor
 from pno_lightning.methods.score_function import ScoreFunction
 from pno_lightning.methods.spo_plus import SPOPlus
 from pno_lightning.methods.two_stage import TwoStage
-from pno_lightning.runtime.docstrings import document_inherited_settings
 
 __all__ = [
     "IMLE",
