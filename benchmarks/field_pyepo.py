@@ -26,7 +26,8 @@ class Linear(torch.nn.Module):
     def __init__(self, features, values, as_costs):
         super().__init__()
         self.layer = torch.nn.Linear(features.shape[2], values.shape[1] // features.shape[1])
-        self.feature_scale = torch.std_mean(features.flatten(0, 1), dim=0)
+        deviation, mean = torch.std_mean(features.flatten(0, 1), dim=0)
+        self.feature_scale = torch.where(deviation > 0, deviation, 1.0), mean
         self.value_scale, self.as_costs = torch.std_mean(values), as_costs
 
     def forward(self, features):
