@@ -1,4 +1,4 @@
-"""PyEPO's test regret on the splits of configs/studies/field.yaml, for the table in docs/field.md.
+"""The test regret of PyEPO's SPO+ on the scheduling splits of configs/studies/field.yaml.
 
 A linear model trains for ten epochs in a plain loop, with PyEPO's loss, data set and solver model.
 Its scaling, its rates and its choice of epoch are those of our linear models in the study.
@@ -12,12 +12,13 @@ import logging
 import gurobipy as gp
 import pyepo
 import torch
-from field import scheduling_model, tour_model
-from pyepo.data.dataset import optDataLoader, optDataset, optDatasetConstrs
+from field import scheduling_model
+from pyepo.data.dataset import optDataLoader, optDataset
 
 import pno_lightning as pno
 
 EPOCHS, VALIDATED_EVERY = 10, 5
+FIRST_RATE, LAST_RATE = 0.1, 0.003
 
 
 class Linear(torch.nn.Module):
@@ -40,20 +41,19 @@ def arrays(data, split):
     return samples.features_of(index).float(), samples.labels_of(index).float()
 
 
-def regret_after_training(data, model, loss, rates, as_costs=lambda v: v, dataset=optDataset):
-    """`loss` takes the predicted costs and the rest of a batch of `dataset`."""
-
-    def loader(split, kind=optDataset):
+def regret_after_training(data, model, as_costs):
+    def loader(split):
         features, values = arrays(data, split)
         with contextlib.redirect_stderr(io.StringIO()):
-            solved = kind(model, features, as_costs(values))
+            solved = optDataset(model, features, as_costs(values))
         return optDataLoader(solved, batch_size=data.batch_size, shuffle=split == "train")
 
-    train, val = loader("train", dataset), loader("val")
+    train, val = loader("train"), loader("val")
     network, validated = Linear(*arrays(data, "train"), as_costs), []
-    optimizer, (first, last) = torch.optim.Adam(network.parameters()), rates
+    optimizer, loss = torch.optim.Adam(network.parameters()), pyepo.func.SPOPlus(model)
     for epoch in range(EPOCHS):
-        optimizer.param_groups[0]["lr"] = first * (last / first) ** (epoch / (EPOCHS - 1))
+        done = epoch / (EPOCHS - 1)
+        optimizer.param_groups[0]["lr"] = FIRST_RATE * (LAST_RATE / FIRST_RATE) ** done
         for features, *rest in train:
             optimizer.zero_grad()
             loss(network(features), *rest).backward()
@@ -72,44 +72,24 @@ def spo_plus_on_schedules(instance, seed):
     for name in ("Presolve", "Heuristics", "Cuts"):  # the same optima, several times sooner
         model._model.setParam(name, 0)
     energy = pno.Oracle(problem).reader.linear.matrices["prices"].toarray().T
-    energy, loss = torch.tensor(energy).float(), pyepo.func.SPOPlus(model)
-    return regret_after_training(data, model, loss, (0.1, 0.003), lambda prices: prices @ energy)
-
-
-def cave_on_tours(nodes, seed):
-    data = pno.SyntheticTSP(nodes, seed=seed)
-    model = tour_model(data.task.problem)
-    cave = pyepo.func.CaVE(model)
-
-    def loss(predicted, costs, optima, objectives, normals):
-        return cave(predicted, normals)
-
-    return regret_after_training(data, model, loss, (0.05, 0.005), dataset=optDatasetConstrs)
-
-
-CASES = {
-    "SPO+, scheduling 1": lambda seed: spo_plus_on_schedules(1, seed),
-    "SPO+, scheduling 3": lambda seed: spo_plus_on_schedules(3, seed),
-    "CaVE+, TSP-20": lambda seed: cave_on_tours(20, seed),
-}
+    energy = torch.tensor(energy).float()
+    return regret_after_training(data, model, lambda prices: prices @ energy)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="the cases whose names contain this")
+    parser.add_argument("--instances", type=int, nargs="+", default=[1, 3])
     parser.add_argument("--seeds", type=int, nargs="+", default=[42, 43, 44])
     options = parser.parse_args()
     logging.disable(logging.INFO)
     torch.set_num_threads(1)
     gp.setParam("OutputFlag", 0)
     gp.setParam("Threads", 1)
-    for name, train in CASES.items():
-        if options.only not in name:
-            continue
-        regrets = []
+    for instance in options.instances:
+        name, regrets = f"Instance {instance}", []
         for seed in options.seeds:
             torch.manual_seed(seed)
-            regrets.append(train(seed))
+            regrets.append(spo_plus_on_schedules(instance, seed))
             print(f"{name}, seed {seed}: {regrets[-1]:.3%}", flush=True)
         print(f"{name}, mean: {sum(regrets) / len(regrets):.3%}")
 
