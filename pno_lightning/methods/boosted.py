@@ -208,7 +208,7 @@ class Boosted(DirectMethod):
             samples.labels_of(torch.arange(len(samples))),
             samples.value_deviation(self.task),
         )
-        units = deviation, deviation / samples.decision_size()
+        units = deviation, deviation / samples.decision_size(), samples.gamma_shares()
         return Context(true, samples.solutions, samples.known, self.oracle, *units)
 
     def _gradient(self, loss: Loss, predicted: np.ndarray, whole: Context) -> np.ndarray:

@@ -163,13 +163,14 @@ def test_what_was_left_out_or_filled_in_is_named():
     assert "2024-01-31" in repr(result) and "'guess' is blank in 1 scored" in repr(result)
 
 
-def test_a_copy_of_the_outcome_is_suspected_and_minor_notes_are_folded():
+def test_a_near_copy_of_the_outcome_is_suspected_and_minor_notes_are_folded():
     rows = prices().assign(trend=np.arange(DAYS * SLOTS) ** 0.5)
     honest = pno.backtest({"m": pno.Regressor()}, table(rows), folds=2)
     assert "gives the outcome away" not in repr(honest)
     assert "'trend'" in "".join(honest.notes) and "'trend'" not in repr(honest)
     assert "left their training range" in repr(honest)
-    leaky = pno.backtest({"m": pno.Regressor()}, table(rows.assign(cents=rows.price * 100)), 2)
+    paid = rows.price + np.random.default_rng(1).normal(0, 0.3, len(rows))  # a table refuses a copy
+    leaky = pno.backtest({"m": pno.Regressor()}, table(rows.assign(paid=paid)), folds=2)
     assert "m decided almost as well as hindsight" in repr(leaky)
 
 

@@ -28,14 +28,14 @@ th, td { padding: .25rem .8rem; text-align: right; border-bottom: 1px solid #ddd
 td { white-space: nowrap; }
 tr > :first-child { text-align: left; padding-left: 0; min-width: 6.5em; }
 td:first-child { white-space: normal; overflow-wrap: anywhere; }
-img { width: 100%; }
+img { width: 100%; max-width: 46rem; }
 .warning { border-left: .25rem solid #c60; padding-left: .75rem; }
 @media (max-width: 40rem) {
   body { margin: 1rem auto; font-size: 14px; }
   h1 { font-size: 1.1rem; }
   h2 { font-size: 1rem; }
   table { font-size: 12px; }
-  th, td { padding: .25rem .3rem; }
+  th, td { padding: .25rem .3rem; white-space: normal; }
 }
 </style>
 """

@@ -56,7 +56,7 @@ class Backtest:
         bar = SUSPECT_REGRET * regrets[np.isfinite(regrets)].max()
         return [
             f"{method} decided almost as well as hindsight. Check that no feature gives the "
-            "outcome away, such as a copy of it in another unit."
+            "outcome away, as one that is measured afterwards may."
             for method in regrets.index[regrets < bar]
         ]
 
