@@ -7,7 +7,7 @@ data:
 model:
   class_path: Hedged
   init_args:
-    relative: false
+    kind: huber
     uses_known: true
     scenarios: 400
     candidates: 400

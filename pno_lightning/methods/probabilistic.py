@@ -123,7 +123,8 @@ class ProbabilisticRegressor(Regressor):
 
     def _fit_known(self, past: Past, errors: np.ndarray) -> Arrays:
         """For each predicted parameter, how the known ones explain its forecast's errors."""
-        known, forecasts, fitted = past.samples.known, past.labels - errors, {}
+        known, forecasts = past.samples.known, past.labels - errors
+        fitted: Arrays = {}
         for name, part in self.task.parts.items():
             real = past.real[:, part]
             reads = {
