@@ -9,6 +9,7 @@ import itertools
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +24,7 @@ from pno_lightning.oracles.backends.model import (
     Model,
 )
 from pno_lightning.oracles.backends.polish import polish
+from pno_lightning.oracles.backends.scaling import Scaled
 from pno_lightning.problems.formulation import Formulation, Rows
 
 MOST_NODES = 20_000
@@ -43,6 +45,32 @@ def settle(
         decisions = np.where(fits[:, None], decisions, swept)
         fits = given.admits(decisions)
     return decisions, fits
+
+
+def solve_plainly(
+    model: Model, costs: np.ndarray, scaled: Scaled, given: Formulation, points: np.ndarray
+) -> np.ndarray:
+    """Fill `points` where one call of the solver settles a linear MIP. Returns the other samples.
+
+    That is nearly all of them, and spares each the work of a `Task`, which holds the GIL.
+    """
+    f = scaled.formulation
+    for sample, own in enumerate(costs):
+        if model.formulation is not f:
+            model.load(f.select(slice(sample, sample + 1)))
+        if model.solve(own) == OPTIMAL:
+            points[sample] = model.point()
+    points[:] = points.clip(f.lower, f.upper)
+    errors = (np.rint(points) - points) * f.integer
+    is_whole = np.abs(errors).max(axis=1) <= WHOLE
+    is_whole &= _is_negligible((costs * errors).sum(axis=1), costs, points)
+    left = np.flatnonzero(~(is_whole & settle(points, f, scaled.units, given)[1]))
+    points[left] = np.nan
+    return left
+
+
+def _is_negligible(loss: Any, costs: np.ndarray, points: np.ndarray) -> Any:
+    return loss <= 10 * GAP * (1 + np.abs(costs * points).sum(axis=-1))
 
 
 @dataclass
@@ -138,7 +166,7 @@ class Task:
         if self.model.is_interior:
             rounded = polish(self._with_added_rows(node), self.costs, point)[0]
         loss = self._value(np.where(node.integer, np.rint(point), rounded)) - self._value(point)
-        if loss <= 10 * GAP * (1 + np.abs(self.costs) @ np.abs(point)) and self._fits(rounded):
+        if _is_negligible(loss, self.costs, point) and self._fits(rounded):
             return None
         largest = np.ones(node.variables)
         np.maximum.at(largest, node.columns, np.abs(node.coefficients[0]))

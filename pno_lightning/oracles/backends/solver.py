@@ -182,7 +182,10 @@ def _solve_scaled(
         return
     model = model_of(kind, f)
     relaxed = model_of(kind, f.relaxed) if seconds == math.inf and core.has_core(f) else None
-    for sample in range(len(costs)):
+    left = np.arange(len(costs))
+    if f.is_linear and f.separate is None and relaxed is None and seconds == math.inf:
+        left = search.solve_plainly(model, costs, scaled, given, points)
+    for sample in left.tolist():
         one = slice(sample, sample + 1)
         own, units = f.select(one), take(scaled.units, one)
         if f.quadratic is not None:
