@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import gurobipy as gp
 import numpy as np
+import own_held_out
 from gurobipy import GRB
 
 
@@ -237,7 +238,7 @@ def project_selection(m, rng, projects, years):
 class Case(NamedTuple):
     build: object
     sizes: tuple
-    held_out: bool = False  # written after the back end was tuned
+    held_out: bool = False
 
 
 MODELS = {
@@ -254,13 +255,16 @@ MODELS = {
     "rostering": Case(rostering, ((5, 7), (12, 14))),
     "multicommodity flow": Case(multicommodity_flow, ((10, 5), (24, 8))),
     "reservoirs": Case(reservoirs, ((3, 24), (5, 96))),
-    "advertising": Case(advertising, ((8, 40), (20, 90)), held_out=True),
-    "dispatch": Case(dispatch, ((4, 12), (10, 24)), held_out=True),
-    "fleet charging": Case(fleet_charging, ((10, 24), (40, 48)), held_out=True),
-    "project selection": Case(project_selection, ((25, 3), (60, 5)), held_out=True),
-    "scheduling": Case(scheduling, ((10, 24), (20, 48)), held_out=True),
-    "assignment": Case(assignment, ((5, 20), (10, 50)), held_out=True),
-    "purchasing": Case(purchasing, ((6, 3), (15, 5)), held_out=True),
+    "advertising": Case(advertising, ((8, 40), (20, 90))),
+    "dispatch": Case(dispatch, ((4, 12), (10, 24))),
+    "fleet charging": Case(fleet_charging, ((10, 24), (40, 48))),
+    "project selection": Case(project_selection, ((25, 3), (60, 5))),
+    "scheduling": Case(scheduling, ((10, 24), (20, 48))),
+    "assignment": Case(assignment, ((5, 20), (10, 50))),
+    "purchasing": Case(purchasing, ((6, 3), (15, 5))),
+} | {
+    builder.__name__.replace("_", " "): Case(builder, sizes, held_out=True)
+    for builder, sizes in own_held_out.SIZES.items()
 }
 
 
