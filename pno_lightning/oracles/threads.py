@@ -22,6 +22,7 @@ SURELY_WORTH_IT = 6e-4  # seconds a sample
 WORTH_A_PART = 5e-3  # seconds of work, beside which a job's set-up is small
 
 _idle = ContextVar("idle", default=0)  # the other threads that the running job may use
+_shared = ContextVar("shared", default=False)  # whether it has used them
 
 
 def share(task: Callable[[], None], helpers: int) -> None:
@@ -33,6 +34,7 @@ def share(task: Callable[[], None], helpers: int) -> None:
     if min(helpers, idle) < 1:
         return task()
     pool, token = _pool(os.getpid(), idle), _idle.set(0)
+    _shared.set(True)
     others = [pool.submit(task) for _ in range(min(helpers, idle))]
     try:
         task()
@@ -65,7 +67,9 @@ class Spreader:
         start = time.perf_counter()
         try:
             if count == 1:
+                _shared.set(False)
                 result = job(slice(0, samples))
+                record.shares |= _shared.get()
             else:
                 result = _run_in_parts(job, _parts(samples, count, record.alone), count)
         finally:
@@ -81,6 +85,7 @@ class _Record:
     alone: float = WORTH_A_THREAD / 100
     split: float = 0.0
     large_jobs: int = 0
+    shares: bool = False  # whether its kernels use the threads by themselves
 
     def threads(self, samples: int, most: int) -> int:
         count = min(most, samples, int(self.alone * samples / WORTH_A_THREAD))
@@ -89,6 +94,8 @@ class _Record:
         self.large_jobs += 1
         if self.alone > SURELY_WORTH_IT:
             return count
+        if self.shares:
+            return 1
         # The slower way is tried again at jobs 2, 4, 8 and so on: a first one builds models.
         retrying = self.large_jobs > 1 and self.large_jobs.bit_count() == 1
         return count if (self.split < self.alone) != retrying else 1

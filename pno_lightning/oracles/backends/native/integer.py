@@ -90,8 +90,7 @@ def solve_integer(
         if status == OPTIMAL:
             status = _from_root(m, t, s, effort, budget)
         m.warm[0], batch.status[sample] = 0, status
-        store(m, batch, sample)
-        work += t.work[0] + m.span
+        work += store(m, batch, sample, t.work[0])
     return False
 
 

@@ -56,7 +56,7 @@ def solve_linear(
         if sample < 0:
             return True
         moved = load(m, batch, sample, work == 0)
-        (start, steady), before = _choose_start(m), work
+        (start, steady), spent = _choose_start(m), 0
         if start == COLD or len(batch.basis):  # a degenerate vertex has several bases and duals
             m.warm[0] = 0
         # Warm, then with that basis factorised afresh; then both again from the slack basis.
@@ -72,13 +72,13 @@ def solve_linear(
                 clear &= polish(m)
                 if not (certificates.is_feasible(m) and certificates.is_optimal(m, m.cost, m.cost)):
                     status = DOUBTFUL
-            work += t.work[0] + m.span
+            spent += t.work[0] + m.span
             if (clear and status < DOUBTFUL) or (attempt == 2 and status != DOUBTFUL):
                 break
-        m.usual_work[start] += (work - before - m.usual_work[start]) * (0.2 if steady else 1.0)
+        m.usual_work[start] += (spent - m.usual_work[start]) * (0.2 if steady else 1.0)
         m.warm[0] &= status < DOUBTFUL
         batch.status[sample] = status
-        store(m, batch, sample)
+        work += store(m, batch, sample, spent)
         for row in range(m.rows if len(batch.basis) else 0):
             batch.basis[sample, row] = t.variable[t.first_row + row]
     return False

@@ -22,6 +22,7 @@ from pno_lightning.problems.formulation import Formulation
 
 INFINITE = 1e20  # a bound that solvers, too, take for none
 VECTORS = 18
+PACE = 7  # its place in the memory
 
 
 class Batch(NamedTuple):
@@ -37,6 +38,7 @@ class Batch(NamedTuple):
     duals: np.ndarray  # this and the next have no rows unless they are wanted
     basis: np.ndarray
     claimed: np.ndarray  # one number: how many samples threads have taken on
+    leaves: int  # how many of the last samples this thread leaves to another
 
 
 class Model(NamedTuple):
@@ -57,6 +59,7 @@ class Model(NamedTuple):
     value_unit: Floats  # the usual size of a bound
     solved: Ints  # how many samples so far
     usual_work: Floats  # three numbers: lately, for each way to start
+    pace: Floats  # the work that a sample has lately taken, checks included
     # By variable: the columns, then the rows' activities.
     scale: Floats
     lower: Floats
@@ -110,6 +113,7 @@ def model_in(memory: Floats, pattern: Ints, rows: int, columns: int, span: int) 
         at(memory, 2),
         ints_at(memory, 3),
         at(memory, 4),
+        at(memory, PACE),
         at(memory, span),
         at(memory, 2 * span),
         at(memory, 3 * span),
@@ -153,6 +157,8 @@ def usual_size(numbers: Floats, count: int, otherwise: float) -> float:
 @inner_kernel
 def claim(batch: Batch) -> int:
     """The next sample that no thread has taken on, or -1."""
+    if batch.claimed[0] + batch.leaves >= len(batch.points):
+        return -1
     sample = count_up(at(batch.claimed, 0))
     return sample if sample < len(batch.points) else -1
 
@@ -258,10 +264,13 @@ def _widen_implied_bounds(m: Model) -> None:
 
 
 @inner_kernel
-def store(m: Model, batch: Batch, sample: int) -> None:
-    """Write the answer, in the formulation's units."""
+def store(m: Model, batch: Batch, sample: int, work: int) -> int:
+    """Write the answer, in the formulation's units. Returns `work` plus that of the checks."""
+    work += 12 * (m.span + m.start[m.columns])
+    m.pace[0] += (work - m.pace[0]) / 8
     point = at(batch.points, sample * m.columns)
     for j in range(m.columns):
         point[j] = m.x[j] * m.scale[j] + 0.0
     for row in range(m.rows if len(batch.duals) else 0):
         batch.duals[sample, row] = 0.0 - m.y[row] * m.cost_unit[0] / m.scale[m.columns + row]
+    return work

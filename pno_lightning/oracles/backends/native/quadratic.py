@@ -81,10 +81,9 @@ def solve_quadratic(
                 status = _prove_unbounded(m, pairs, curvature, gradient, sizes)
             elif not certificates.is_optimal(m, gradient, sizes):
                 status = DOUBTFUL
-            work += pairs.work[0]
+            t.work[0] += pairs.work[0]
         m.warm[0], batch.status[sample] = 0, status
-        store(m, batch, sample)
-        work += t.work[0] + n * n
+        work += store(m, batch, sample, t.work[0] + 4 * n * n)
     return False
 
 

@@ -10,7 +10,7 @@ from pno_lightning.oracles.backends import interrupts
 from pno_lightning.oracles.backends.native.integer import Effort, solve_integer
 from pno_lightning.oracles.backends.native.linear import solve_linear
 from pno_lightning.oracles.backends.native.memory import allocate
-from pno_lightning.oracles.backends.native.model import Batch, model_layout, pattern_of
+from pno_lightning.oracles.backends.native.model import PACE, Batch, model_layout, pattern_of
 from pno_lightning.oracles.backends.native.quadratic import solve_quadratic
 from pno_lightning.oracles.backends.native.tableau import tableau_layout
 from pno_lightning.oracles.threads import share
@@ -18,7 +18,7 @@ from pno_lightning.problems.formulation import Formulation
 
 MOST_CUTS = 100
 STACK = 2**23  # numbers, for the branches that a search has yet to take
-WORTH_A_THREAD = 8000  # rows, variables and entries, summed over the samples
+WORTH_A_THREAD, HEAD_START = 450_000, 60_000  # work
 KEPT = 16  # workspaces a thread
 NO_DUALS, NO_BASIS = np.empty((0, 0)), np.empty((0, 0), np.int64)
 
@@ -87,10 +87,19 @@ def solve_batch(
         np.empty((count, rows)) if duals else NO_DUALS,
         np.empty((count, rows), np.int64) if duals else NO_BASIS,
         np.zeros(1, np.int64),
+        0,
     )
-    size = count * (rows + f.variables + len(f.columns)) * (10 if whole else 1)
-    helpers = 0 if workspace else min(size // WORTH_A_THREAD, count - 1)
-    share(lambda: (workspace or workspace_for(f, whole)).solve(batch, f, budget, patience), helpers)
+    own = workspace or workspace_for(f, whole)
+    pace, caller = int(own.memory[PACE]) + 1, threading.get_ident()
+
+    def task() -> None:
+        if threading.get_ident() == caller:
+            own.solve(batch, f, budget, patience)
+        else:  # it ends a little sooner, since waiting for it would put the caller to sleep
+            early = Batch(*batch[:-1], HEAD_START // pace)
+            workspace_for(f, whole).solve(early, f, budget, patience)
+
+    share(task, min(count * pace // WORTH_A_THREAD, count - 1))
     return batch
 
 
