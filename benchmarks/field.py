@@ -25,6 +25,8 @@ def scheduling_model(problem):
     class Scheduling(grb.optGrbModel):
         def _getModel(self):
             model = gp.Model()
+            for setting in ("Presolve", "Heuristics", "Cuts"):  # 3 to 7 times as fast without
+                model.setParam(setting, 0)
             x = model.addMVar(f.variables, vtype="B")
             model.addMConstr(f.matrix(), x, ["=" if equal else "<" for equal in f.equal], f.rhs[0])
             model.ModelSense = gp.GRB.MINIMIZE
