@@ -11,7 +11,7 @@ import numpy as np
 
 from pno_lightning.jit import inner_kernel, kernel
 
-MOST_STEPS = 6_000  # for each task; by then branch and bound is faster
+MOST_STEPS = 20_000  # for each task; by then branch and bound is faster
 WIDENING = 2.0
 
 
