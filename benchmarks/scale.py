@@ -230,9 +230,8 @@ if __name__ == "__main__":
     )
     parser.add_argument("args", nargs="*", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    for part in (
-        [options.part]
-        if options.part
-        else ["tables", "wide", "ranks", "memory", "start_up", "one_day"]
-    ):
-        globals()[part](*options.args)
+    if options.part:
+        globals()[options.part](*options.args)
+    else:  # a child starts from its parent's peak memory, so this process must stay small
+        for part in ("tables", "wide", "ranks", "memory", "start_up", "one_day"):
+            print(child(__file__, part), end="", flush=True)
