@@ -27,6 +27,7 @@ AT_ONCE = 2**21  # entries of the scenarios' models that are held in memory toge
 ROUNDS = 150  # after these, the best plan so far stands
 REACH = 8  # times the size of a typical plan; it grows wherever a plan comes near
 NEIGHBOURS = 8  # tried in a round of the search among whole plans
+CLIMBS = 25  # that search's rounds at most, since a plan takes an integer program a scenario
 MAX_SWAPPED = 64  # whole variables, beyond which that search moves only one at a time
 
 
@@ -216,7 +217,7 @@ def _climb(master: Master, starts: np.ndarray) -> np.ndarray:
         return plans
 
     proposed = {sample: promising(sample, plans) for sample, plans in enumerate(starts)}
-    for _ in range(ROUNDS):
+    for _ in range(CLIMBS):
         if not (proposed := {sample: own for sample, own in proposed.items() if len(own)}):
             break
         owner = np.repeat(list(proposed), list(map(len, proposed.values())))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pno_lightning.errors import SolverError
+from pno_lightning.errors import SolverError, renumbering
 from pno_lightning.evaluation.candidates import tail_weights
 from pno_lightning.evaluation.elastic import elastic
 from pno_lightning.evaluation.repairs import second_stage
@@ -138,9 +138,24 @@ class Stages:
         """Of one plan for each of those samples, with the recourse whole where it must be."""
         model, gains, points, second = self._answered(samples, plans)
         own = worth_slope(model, gains, points)[:, self._waiting]
-        points[:, self._waiting] = self.oracle.solve_formulation(own, second)
+        points[:, self._waiting] = self._whole_recourse(own, second)
         worth = model.worth(gains, points).reshape(len(samples), -1)
         return (self._weights(samples, worth) * (worth + self.offsets[samples])).sum(axis=1)
+
+    def _whole_recourse(self, gains: np.ndarray, f: Formulation) -> np.ndarray:
+        """The optima of second stages, whose last variables are the breaches.
+
+        A breach's price grows with the scenarios, until it drowns the other costs in the native
+        search and each stage goes to a slow general solver. So a lower price is tried first:
+        recourse that breaks nothing at that one is also the best at any higher one.
+        """
+        first = np.count_nonzero(~self.split.planned)
+        milder = np.hstack([gains[:, :first], gains[:, first:] / self.scenarios])
+        points = self.oracle.solve_formulation(milder, f)
+        if len(broken := np.flatnonzero(points[:, first:].any(axis=1))):
+            with renumbering(broken):
+                points[broken] = self.oracle.solve_formulation(gains[broken], f.select(broken))
+        return points
 
     def tangents(self, samples: np.ndarray, plans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each block's worth under relaxed recourse, and its slope along each of the links."""

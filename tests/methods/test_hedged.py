@@ -8,6 +8,7 @@ import pno_lightning as pno
 from pno_lightning.evaluation.scenario_program import hedged_decisions
 from pno_lightning.evaluation.stages import Stages
 from pno_lightning.evaluation.trials import Trials
+from pno_lightning.oracles.backends.choices import GeneralSolver
 from pno_lightning.oracles.sensitivity import Slopes
 
 cp = pytest.importorskip("cvxpy")
@@ -103,6 +104,37 @@ def test_the_work_grows_about_linearly_with_the_scenarios(monkeypatch):
     few = len(rounds)
     decided(problem, models.drawn(problem, 3000)[None])
     assert len(rounds) - few < 2 * few
+
+
+def test_whole_recourse_needs_no_general_solver_however_many_the_scenarios(monkeypatch):
+    """Its costs lie far apart, and a breach's price lies further beyond them."""
+    packed, added, removed = (cp.Variable(6, name=name, boolean=True) for name in "par")
+    weights, values = cp.Parameter(6, name="weights"), np.array([7.1, 5.6, 4.4, 3.3, 4.9, 8.2])
+    rows = [weights @ (packed + added - removed) <= 20, removed <= packed, packed + added <= 1]
+    model = cp.Problem(cp.Maximize(values @ (packed + 0.1 * added - 10 * removed)), rows)
+    problem = pno.from_cvxpy(model, recourse=["a", "r"])
+    monkeypatch.setattr(GeneralSolver, "solve", lambda *_: pytest.fail("left to a general solver"))
+    decided(problem, np.random.default_rng(0).integers(1, 9, (1, 500, 6)).astype(float))
+
+
+def test_a_slight_breach_is_no_cheaper_than_whole_recourse(monkeypatch):
+    worth, found = Stages.worth, []
+    monkeypatch.setattr(Stages, "worth", lambda *given: found.append(worth(*given)) or found[-1])
+    decided(models.problem_of(roster()), np.full((1, 200, 3), 12.001))
+    assert np.hstack(found).max() == pytest.approx(-36 - 3 * 4)
+
+
+def test_the_search_among_whole_plans_ends_though_they_keep_improving(monkeypatch):
+    tried = []
+
+    def ever_better(stages, samples, plans):
+        tried.append(len(plans))
+        return np.full(len(plans), sum(tried) - 1e9)
+
+    monkeypatch.setattr(Stages, "worth", ever_better)
+    problem = pno.SyntheticRoster(days=2).problem
+    decided(problem, np.full((1, 2, 6), 4.5))
+    assert 100 < sum(tried) <= 200
 
 
 @pytest.mark.parametrize("unit", [1e-5, 1e6])
