@@ -16,7 +16,7 @@ from lightning.pytorch.loggers import CSVLogger
 PACKAGE = "pno_lightning"
 HELPERS = [
     *("errors", "files", "jit", "spec", "checkpoint", "migrations", "ranks", "yaml_text"),
-    "docstrings",
+    *("docstrings", "progress"),
 ]
 LAYERS = [
     HELPERS,

@@ -31,6 +31,11 @@ To try it, with nothing to download:
 `pno COMMAND --help` lists a command's options. `pno fit --model.help SPOPlus` and
 `pno fit --data.help Table` list those of a method and of a kind of data."""
 ONLY_PRINTS = r"-h$|--([\w.]+\.)?help|--print_config"
+# The data's errors suggest these settings as Python spells them, such as `extremes="keep"`.
+DATA_KEYWORD = (
+    r"`(date_format|day_first|decimal|encoding|extremes|history|incomplete|optional_items|sheet"
+    r'|source|split_by)=(?:"([^"`]*)"|(True|False))?`'
+)
 CLOSED_PIPE = 141  # the shell's status for SIGPIPE
 # torch and the solvers' libraries raise their own errors where Python would raise MemoryError.
 OUT_OF_MEMORY = (
@@ -66,12 +71,20 @@ def short_errors() -> Iterator[None]:
         raise SystemExit(NOT_APPLICABLE if isinstance(error, NotApplicableError) else 1) from None
 
 
+def _with_options(message: str) -> str:
+    def option(keyword: re.Match[str]) -> str:
+        name, text, truth = keyword.groups("")
+        return f"--data.{name} {text or truth.lower()}".rstrip()
+
+    return re.sub(DATA_KEYWORD, option, message)
+
+
 def _message(error: Exception) -> str | None:
     if isinstance(error, PnoError):
-        return str(error)
+        return _with_options(str(error))
     # A spawned process sends its error back as the text of a traceback.
     if sent := re.search(r"^pno_lightning\.errors\.\w+: (.*)", str(error), re.M | re.S):
-        return sent[1].strip()
+        return _with_options(sent[1].strip())
     if isinstance(error, MemoryError) or re.search(OUT_OF_MEMORY, str(error)):
         return (
             "out of memory. Lower data.batch_size or data.eval_batch_size, or use a smaller "

@@ -1,4 +1,4 @@
-"""Solving a split's true optima: with a progress bar, and only once where that is slow.
+"""Solving a split's true optima: showing progress, and only once where that is slow.
 
 A file of kept optima is named by a digest of all that they depend on, so none can go stale.
 """
@@ -8,7 +8,6 @@ import functools
 import hashlib
 import json
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from importlib import metadata
@@ -24,6 +23,7 @@ from pno_lightning.errors import InputError
 from pno_lightning.files import replacing
 from pno_lightning.oracles import Oracle
 from pno_lightning.problems.base import defines
+from pno_lightning.progress import progress
 from pno_lightning.spec import UNSAVED, describe
 
 SLOW = 3.0  # seconds
@@ -44,18 +44,15 @@ def solved_in_pieces(
 ) -> Tensor:
     """`solve` on pieces of `index`, which grow to `most` while they are quick.
 
-    With a `title`, a progress bar appears once this has taken long.
+    With a `title`, progress is shown once this has taken long.
     """
-    from tqdm import tqdm
-
     solved, size, done = [], min(FIRST_PIECE, most), 0
-    pace = {"delay": SLOW, "mininterval": 0.1 if sys.stderr.isatty() else 30, "leave": False}
-    with tqdm(desc=title, total=len(index), unit="sample", disable=not title, **pace) as bar:
+    with progress(title, len(index), "sample", delay=SLOW) as advance:
         while done < len(index):
             start, piece = time.perf_counter(), solve(index[done : done + size])
             solved.append(piece.bool() if ((piece == 0) | (piece == 1)).all() else piece)
             done += len(piece)
-            bar.update(len(piece))
+            advance(len(piece))
             size = min(8 * size, most) if time.perf_counter() - start < SLOW / 10 else size
     return torch.cat(solved)
 

@@ -111,7 +111,7 @@ class CheckedSolving:
 class Subproblem(Problem):
     """Stands for the models that are derived from a problem, which bring their own formulation."""
 
-    title = "the second stage"
+    title = "subproblems"
 
     def formulation(self, size: int, parameters: Parameters) -> Formulation:
         raise NotImplementedError

@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from pno_lightning.errors import NOT_APPLICABLE, InputError
 from pno_lightning.files import write_result, writing
+from pno_lightning.progress import progress
 from pno_lightning.studies.grid import Run, Study
 
 RESULT, LOG = "result.json", "log.txt"
@@ -34,7 +35,9 @@ def locked(folder: Path, job: str) -> Iterator[None]:
         with FileLock(folder / ".lock", timeout=0):
             yield
     except Timeout:
-        raise InputError(f"another {job} is running in {folder}. Wait, or give --output.") from None
+        raise InputError(
+            f"another {job} is running in {folder}. Wait, or use another folder."
+        ) from None
 
 
 class ParallelRunner:
@@ -72,9 +75,7 @@ class ParallelRunner:
         gpus = _visible_gpus()
         errors = {}
         try:
-            with tqdm(
-                total=len(runs), initial=len(runs) - len(waiting), unit="run", smoothing=0
-            ) as bar:
+            with progress("Finished", len(runs), "run", len(runs) - len(waiting)) as advance:
                 while waiting or active:
                     while waiting and len(active) < self.workers:
                         run = waiting.pop()
@@ -90,11 +91,11 @@ class ParallelRunner:
                             self.left_out.add(run.folder_name)
                         elif self.result(run) is None:
                             errors[run.folder_name] = error = self._error(run, process.exitcode)
-                            bar.write(
+                            tqdm.write(
                                 f"Failed: {run.label}: {error} (see {self.place(run) / LOG})",
                                 sys.stderr,
                             )
-                        bar.update()
+                        advance(1)
         finally:
             for process, _, _ in active.values():
                 process.kill()
@@ -122,7 +123,7 @@ class ParallelRunner:
 
     def _error(self, run: Run, code: int) -> str:
         if code < 0:
-            return f"killed by signal {-code}; if memory ran out, lower --workers"
+            return f"killed by signal {-code}; if memory ran out, use fewer workers"
         log = self.place(run) / LOG
         lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
         own = [line for line in lines[-3:] if line.startswith("pno: error: ")]

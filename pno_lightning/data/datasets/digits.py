@@ -27,7 +27,7 @@ def download_mnist() -> None:
     try:
         download("MNIST")
     except DataError as error:
-        raise DataError(f"{error} (`--data.source digits` needs no download).") from None
+        raise DataError(f'{error} (`source="digits"` needs no download).') from None
 
 
 def _mnist(content: str, header: int) -> Tensor:

@@ -180,7 +180,7 @@ def _decimal_mark(sheet: Sheet, column: str, text: pa.Array) -> str:
         doubtful[0],
         column,
         f"{sheet.cell(doubtful[0], column)!r} may have decimals or thousands. "
-        "Give the decimal mark: --data.decimal . or --data.decimal ,",
+        'Give the decimal mark: `decimal="."` or `decimal=","`',
     )
 
 

@@ -41,7 +41,7 @@ SHORT_DATE = r"^(0?[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])(\d\d)$"
 YEAR_LAST = rf"^(\D*)(\d\d?)(\D*?)[\s/'.-]*{YEAR}$|^(q?)([1-4])(q|[\s/'-])[\s'-]*(\d\d)$"
 OTHERWISE = (
     "Or mark the splits in a `split` column. Where instances don't follow each other in time, "
-    "give --data.split_by random."
+    'give `split_by="random"`.'
 )
 
 
@@ -150,7 +150,7 @@ def _ranks(
             example = ", such as %d%m%Y" * bool(re.fullmatch(r"\d{7,8}", names[code]))
             cause = (
                 "has no clear place in time. Write it as a date or with the full year first, or "
-                f"give its format as --data.date_format{example}. {OTHERWISE}"
+                f"give its format as `date_format=`{example}. {OTHERWISE}"
             )
             sheet.refuse(keys.codes == code, column, cause)
     header = plain_header(column)

@@ -41,7 +41,7 @@ REMEDIES = {
     r"^1\d{9}(\d{3})*(\.\d+)?$": "seems to count from 1970, which doesn't tell the local clock. "
     "Write it as a local time, such as 2024-03-10 14:00.",
     "": "is no date that can be read. Write it like 2024-03-10 or 2024-03-10 14:00, with any "
-    "other part in a column of its own, or give its format as --data.date_format.",
+    "other part in a column of its own, or give its format as `date_format=`.",
 }
 HOUR = 60  # minutes
 
@@ -180,7 +180,7 @@ def _with_years(
     yearless = short | matches(text, rf"^\d\d?\.?[\s/-]*{MONTH}\.?$")
     cause = (
         "has no clear year, so its place in time is unknown. Write the year in full, or give the "
-        "format, such as --data.date_format %b-%y."
+        'format, such as `date_format="%b-%y"`.'
     )
     sheet.refuse(yearless[codes], column, cause)
     return text
@@ -200,7 +200,7 @@ def _with_year_first(
     elif day_leads or month_leads or matches(text, r"^\d+\.\d+\.").any():
         reading["day_first"] = not month_leads
     if reading["day_first"] is None:
-        cause = "may start with its day or its month. Give --data.day_first true or false."
+        cause = "may start with its day or its month. Give `day_first=True` or `day_first=False`."
         sheet.refuse(short[codes], column, cause)
     text = pc.replace_substring_regex(text, r"^(\d\d?[./-]\d\d?[./-])([7-9]\d)\b", r"\119\2")
     text = pc.replace_substring_regex(text, r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\120\2")

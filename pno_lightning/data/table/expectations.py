@@ -131,7 +131,7 @@ def hold_items(layout: Layout, always: list[str]) -> None:
         raise InputError(
             f"{instances.sheet.name}: {instances.name(instance)} has no row for {len(absent):,} "
             f"item(s) that training always had: {some(absent, len(absent))}. Add their rows, or, "
-            "if they can't be chosen, give --data.optional_items true."
+            "if they can't be chosen, give `optional_items=True`."
         )
 
 

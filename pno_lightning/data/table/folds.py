@@ -51,6 +51,10 @@ class _WindowLoading(Loading):
     def _times(self) -> np.ndarray:
         return _periods(self.instances)
 
+    def _meet_assumption(self, note: str) -> None:
+        if self.window is None:  # it is the same in each window
+            super()._meet_assumption(note)
+
     def _meet_leak(self, message: str) -> None:
         raise InputError(message)  # a backtest's decisions would all have the column
 

@@ -1,5 +1,6 @@
 """One pass from a `Table`'s settings to its samples."""
 
+import functools
 import logging
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -27,6 +28,7 @@ from pno_lightning.errors import InputError
 from pno_lightning.predictors import Task
 
 Purpose = Literal["fit", "score", "predict"]
+NAMED_FEATURES = 20
 
 
 @dataclass
@@ -74,8 +76,7 @@ class Loading:
         if self.purpose == "fit":
             self._learn(encoding, assigned)
             for note in layout.assumptions():
-                self.notes.append(note)
-                announce(note)
+                self._meet_assumption(note)
             if idle := [rule["column"] for rule in encoding.rules if not width(rule)]:
                 names = some(map(repr, idle), len(idle))
                 self.notes.append(f"Unused, as their values never vary or never repeat: {names}.")
@@ -118,7 +119,7 @@ class Loading:
         if self.purpose != "predict":
             instances.droppable[:] = table.incomplete == "drop"
             instances.droppable_for_clocks = True
-            instances.remedy = ", or drop such instances with --data.incomplete drop" * (
+            instances.remedy = ', or drop such instances with `incomplete="drop"`' * (
                 table.incomplete != "drop"
             )
         return instances
@@ -226,10 +227,14 @@ class Loading:
         table, columns = self.table, self.choice.columns(sheet)
         rules = learn_rules(self.instances, sheet, columns, training, table.max_categories)
         if table.features is None:
-            announce(f"Features: {', '.join(columns)}.")
+            _announce_features(tuple(columns))
             for leak in self.choice.leaks(self.instances.sheet, rules, training):
                 self._meet_leak(leak)
         return rules
+
+    def _meet_assumption(self, note: str) -> None:
+        self.notes.append(note)
+        announce(note)
 
     def _meet_leak(self, message: str) -> None:
         """Made-up data may have no noise. With real data, deciding will miss the column."""
@@ -298,3 +303,10 @@ class _RowSamples(Samples):
 @rank_zero_only
 def announce(message: str) -> None:
     logging.getLogger("lightning.pytorch").info(message)
+
+
+@functools.lru_cache(16)
+def _announce_features(names: tuple[str, ...]) -> None:
+    """Once, however many methods are fitted on them."""
+    rest = len(names) - NAMED_FEATURES
+    announce(f"Features: {', '.join(names[:NAMED_FEATURES])}{f' and {rest:,} more' * (rest > 0)}.")

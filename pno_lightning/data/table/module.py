@@ -311,6 +311,7 @@ class Table(ProblemData):
 
 
 SETTINGS = {*inspect.signature(Table.__init__).parameters, "eval_batch_size", "seed"}
+SETTINGS -= {"self", "kwargs"}
 
 
 def _as_path(source: Any) -> Path | None:

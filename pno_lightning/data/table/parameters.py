@@ -194,7 +194,7 @@ def refuse_extremes(layout: Layout, column: str, times: np.ndarray | None) -> No
             column,
             f"{sheet.cell(row, column)!r} is many times as far from the median as any other "
             f"number, like a slip or a code for a gap. Mend it{instances.remedy}. If it is real, "
-            "give --data.extremes keep.",
+            'give `extremes="keep"`.',
         )
 
 
@@ -211,7 +211,7 @@ def refuse_codes(layout: Layout, column: str) -> None:
                 row,
                 column,
                 f"{sheet.cell(row, column)!r} is far beyond training's numbers, like a code for a "
-                f"gap. Mend it{instances.remedy}. If it is real, give --data.extremes keep.",
+                f'gap. Mend it{instances.remedy}. If it is real, give `extremes="keep"`.',
             )
 
 

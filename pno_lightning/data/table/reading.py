@@ -174,5 +174,5 @@ def _without_idle_rows(sheet: Sheet) -> Sheet:
 def _not_encoded(path: Path, encoding: str) -> InputError:
     return InputError(
         f"{path} is not {encoding} text. Save it as CSV UTF-8, or give its encoding: "
-        "--data.encoding cp1252 for Windows in Western Europe or America, utf-16 for Unicode Text."
+        '`encoding="cp1252"` for Windows in Western Europe or America, utf-16 for Unicode Text.'
     )

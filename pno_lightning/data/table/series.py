@@ -203,7 +203,7 @@ class _Past:
             raise InputError(
                 f"{instances.sheet.name}: {instances.name(instance)} needs the history of "
                 f"{column!r} from {back} {period}(s) before, for its lags, and that is missing. "
-                "Add those rows, or give their file as --data.history."
+                "Add those rows, or give their file as `history=`."
             )
 
 

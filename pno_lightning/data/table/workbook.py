@@ -59,7 +59,7 @@ def _find_table(
     best = [table[1:] for table in tables if table[0] == most]
     if most and len(best) > 1:
         titles = " and ".join(repr(page.title) for page, *_ in best)
-        raise InputError(f"{path} has your columns in {titles}. Choose one with --data.sheet.")
+        raise InputError(f"{path} has your columns in {titles}. Choose one with `sheet=`.")
     return best[0]
 
 

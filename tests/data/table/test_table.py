@@ -96,7 +96,7 @@ def test_another_file_is_scored_without_the_training_instances(split_by):
 
 
 FAULTS = {
-    "gap": ({"profit": "?"}, r"h.csv, row 5, column 'profit'.*missing.*incomplete drop"),
+    "gap": ({"profit": "?"}, r"h.csv, row 5, column 'profit'.*missing.*incomplete=.drop"),
     "text": ({"kg": "12 kg"}, r"row 5, column 'kg'.*'12 kg' is not a finite number"),
     "infinite": ({"profit": "inf"}, r"row 5, column 'profit'.*not a finite number"),
     "typo": ({"forecast": "4o"}, r"row 5, column 'forecast'.*categorical"),

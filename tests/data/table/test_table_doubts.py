@@ -302,7 +302,7 @@ def test_subtotals_and_codes_are_refused():
         table(pd.concat([frame, totals], ignore_index=True)).setup()
     assert table(rows(items=["BP", "Eni", "Total"])).samples("train").labels.shape == (30, 3)
     method, new = fitted(frame.assign(kg=1), known={"weights": "kg"}), frame[:4]
-    with pytest.raises(pno.InputError, match=r"'kg': '-999'.*extremes keep"):
+    with pytest.raises(pno.InputError, match=r"'kg': '-999'.*extremes=.keep"):
         pno.predict(method, new.assign(kg=[-999, 1, 1, 1]))
     assert pno.predict(method, new.assign(kg=[999, 1, 1, 1]), extremes="keep").decision[0] == 0
 

@@ -137,7 +137,7 @@ def test_a_code_for_a_gap_is_resisted_or_named(code):
     assert torch.equal(features(trained), features(fitted(changed("forecast", np.nan))))
     assert f"'{code}.0' in row 17" in "".join(trained.notes())
     with pytest.raises(
-        pno.InputError, match=rf"row 17, column 'profit': '{code}.0'.*extremes keep"
+        pno.InputError, match=rf"row 17, column 'profit': '{code}.0'.*extremes=.keep"
     ):
         fitted(changed("profit", code))
     assert fitted(changed("profit", code), extremes="keep").samples(
@@ -201,7 +201,7 @@ def test_a_day_with_an_hour_too_many_is_named_or_dropped(extra, problem, item):
     frame = pd.concat([slots(), slots()[18:19].assign(sku=extra)], ignore_index=True)
     frame["sku"] = frame.sku.map("{:02}".format)
     settings = {"problem": problem, "item": item, "known": None, "features": ["x"]}
-    with pytest.raises(pno.InputError, match=r"day 3\b.*incomplete drop"):
+    with pytest.raises(pno.InputError, match=r"day 3\b.*incomplete=.drop"):
         fitted(frame, **settings)
     dropped = fitted(frame, **settings, incomplete="drop")
     assert sum(map(len, dropped.splits.values())) == 19
