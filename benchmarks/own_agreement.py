@@ -33,6 +33,17 @@ KINDS = (
 )
 
 
+class Given(pno.Problem):
+    """A formulation as a problem."""
+
+    def __init__(self, formulation):
+        super().__init__(formulation.variables)
+        self.given = formulation
+
+    def formulation(self, size, parameters):
+        return self.given
+
+
 @dataclass
 class RandomModel:
     kind: str
@@ -210,7 +221,7 @@ def highs(model, gains):
 
 
 def verdicts(model, reference):
-    """For each objective: the outcome if both agree, else `handed over`, `unchecked` or `wrong`."""
+    """For each objective: the outcome if both agree, or why not. HiGHS settles a dispute."""
     all_gains, formulation = model.in_units()
     for gains, scaled in zip(model.gains, all_gains, strict=True):
         try:
@@ -224,15 +235,22 @@ def verdicts(model, reference):
             x = x * model.units[1]
             ours = model.value(gains, x) if _fits(model, x) else "broken"
         theirs = reference(model, gains)
-        if ours == "unbounded" != theirs and model.integer.any() and highs(model, gains) == ours:
-            theirs = ours
         if theirs is None:
             yield "unchecked"
-        elif isinstance(ours, str) or isinstance(theirs, str):
-            yield ours if ours == theirs else f"wrong: {ours} for {theirs}"
+        elif _agree(ours, theirs):
+            yield ours if isinstance(ours, str) else "optimal"
+        elif (
+            reference is not highs and model.quadratic is None and _agree(ours, highs(model, gains))
+        ):
+            yield "Gurobi errs"
         else:
-            close = abs(ours - theirs) <= 1e-6 * (1 + abs(theirs))
-            yield "optimal" if close else f"wrong: {ours} for {theirs}"
+            yield f"wrong: {ours} for {theirs}"
+
+
+def _agree(ours, theirs):
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return abs(ours - theirs) <= 1e-6 * (1 + abs(theirs))
+    return ours == theirs
 
 
 def _fits(model, x):
@@ -255,7 +273,15 @@ def main():
                 print(f"Seed {seed} ({model.kind}) is {verdict}", flush=True)
             for kind in (model.kind, "all"):
                 counts[kind][verdict.partition(":")[0]] += 1
-    columns = "optimal", "infeasible", "unbounded", "unchecked", "handed over", "wrong"
+    columns = (
+        "optimal",
+        "infeasible",
+        "unbounded",
+        "unchecked",
+        "handed over",
+        "Gurobi errs",
+        "wrong",
+    )
     print("| Solves | " + " | ".join(columns) + " |\n" + "| --- " * (len(columns) + 1) + "|")
     for kind in (*KINDS, "all"):
         print(f"| {kind} | " + " | ".join(f"{counts[kind][c]:,}" for c in columns) + " |")

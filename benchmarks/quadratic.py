@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from own_agreement import Given
 from scipy import sparse
 
 import pno_lightning as pno
@@ -25,15 +26,6 @@ class Case:
     values: object  # from a generator and a batch size
     gamma: float  # 0 for a plain solve
     batch: int
-
-
-class Given(pno.Problem):
-    def __init__(self, formulation):
-        super().__init__(formulation.variables)
-        self.given = formulation
-
-    def formulation(self, size, parameters):
-        return self.given
 
 
 def packing(rng, rows, size):

@@ -165,6 +165,11 @@ class Formulation:
         return bool(not is_exact and self.integer.any())
 
     @cached_property
+    def has_open_integers(self) -> bool:
+        """Whether an integer variable lacks a bound, in the first sample."""
+        return bool(((np.isinf(self.lower[0]) | np.isinf(self.upper[0])) & self.integer).any())
+
+    @cached_property
     def contradictory(self) -> np.ndarray:
         """For each sample, whether its limits alone rule out every decision."""
         bounds = (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)

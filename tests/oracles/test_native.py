@@ -23,17 +23,9 @@ from pno_lightning.problems.knapsack.search import branch_and_bound, relaxation_
 
 sys.path.append(str(ROOT / "benchmarks"))
 import own_agreement
+from own_agreement import Given
 
 build = pno.Formulation.from_matrix
-
-
-class Given(pno.Problem):
-    def __init__(self, formulation):
-        super().__init__(formulation.variables)
-        self.given = formulation
-
-    def formulation(self, size, parameters):
-        return self.given
 
 
 def solve(gains, formulation):
@@ -53,6 +45,15 @@ def assert_agreement(found):
 
 def test_random_models_agree_with_gurobi(gurobi):
     assert_agreement(outcomes(own_agreement.KINDS, 640, own_agreement.Gurobi()))
+
+
+@pytest.mark.parametrize("seed", [6650, 15494])
+def test_gurobi_gets_a_second_opinion_on_integers_without_bounds(gurobi, seed):
+    model = own_agreement.random_model(seed, ["mixed"])
+    gains, f = model.in_units()
+    found = pno.Oracle(Given(f), "gurobi").solve(gains).numpy()
+    expected = [own_agreement.highs(model, own) for own in gains]
+    assert (found * gains).sum(axis=1) == pytest.approx(expected)
 
 
 def test_random_models_agree_with_highs():

@@ -46,6 +46,7 @@ REMEDY = "Use the 'highs' or 'auto' back end, or set GRB_LICENSE_FILE to a full 
 FEW_ROWS = 10
 FIRST_SEARCH: dict[str, float] = {"Heuristics": 0, "NodeLimit": 10_000}
 FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
+BOX = 1e6  # the reach of an integer variable that has no bound, in a second opinion
 SET_UP = 2e-5  # an allowance for a cold start's set-up, in Gurobi's work units
 CONIC = {"Method": -1, "BarQCPConvTol": 1e-9, "BarHomogeneous": 1}
 
@@ -83,6 +84,7 @@ class GurobiModel(SimplexModel):
         self.is_wide = f.is_linear and f.variables > 250
         self.time_limit, self.quadratic = np.inf, np.empty(0)
         self.added: list[gp.Constr] = []
+        self.best: np.ndarray | None = None  # of two opinions
         self._set(settings_for(self.is_mip, f.is_linear and bool(f.equal.any())))
         self.first_search = FIRST_SEARCH | {"Cuts": 0 if len(f.equal) <= FEW_ROWS else -1}
         if self.is_mip and f.is_linear:
@@ -154,16 +156,39 @@ class GurobiModel(SimplexModel):
         if warm != self.is_warm:  # from an old basis, the dual simplex method does less work
             self.is_warm = warm
             model.setParam("Method", GRB.METHOD_DUAL if warm else self.cold_method)
-        status = self._optimize()
+        status, self.best = self._optimize(), None
         if status == GRB.INF_OR_UNBD or (status == GRB.UNBOUNDED and not warm):
             # A ray doesn't show that there is a point to start from.
             model.setObjective(0.0)
             self.quadratic = np.empty(0)
             found = self._optimize()
             status = {GRB.OPTIMAL: GRB.UNBOUNDED, GRB.INF_OR_UNBD: GRB.INFEASIBLE}.get(found, found)
+        elif self.is_mip and status in (GRB.OPTIMAL, GRB.INFEASIBLE):
+            status = self._second_opinion(status) if self.formulation.has_open_integers else status
         if status == GRB.SUBOPTIMAL and (self.is_mip or not self.is_interior):
             return "suboptimal"
         return STATUSES.get(status) or f"status {status}"
+
+    def _second_opinion(self, status: int) -> int:
+        """Solve again within a box, and keep the better answer.
+
+        Where integer variables have no bound, Gurobi 14 misses the optimum of a few small random
+        models in a thousand, or calls them infeasible. It seldom errs on both forms.
+        """
+        model, f, cost, reach = self.model, self.formulation, np.inf, BOX
+        if status == GRB.OPTIMAL:
+            self.best, cost = self._found(), model.ObjVal - TOLERANCE * abs(model.ObjVal)
+            reach += np.abs(self.best).max()
+        box = np.where(f.integer, np.ceil(reach), np.inf)
+        self.set_bounds(np.maximum(f.lower[0], -box), np.minimum(f.upper[0], box))
+        try:
+            model.reset()
+            second = self._optimize()
+            if second == GRB.OPTIMAL and model.ObjVal < cost:
+                self.best, status = self._found(), second
+        finally:
+            self.set_bounds(f.lower[0], f.upper[0])
+        return second if second == GRB.TIME_LIMIT else status
 
     def _set_objective(self, costs: np.ndarray) -> None:
         quadratic = self.formulation.quadratic
@@ -211,6 +236,9 @@ class GurobiModel(SimplexModel):
             self._set(self.first_search)
 
     def point(self) -> np.ndarray:
+        return self._found() if self.best is None else self.best
+
+    def _found(self) -> np.ndarray:
         return np.array(self.model.getAttr("X")[: len(self.x)])
 
     def work(self) -> float:
