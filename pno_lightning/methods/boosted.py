@@ -26,6 +26,7 @@ from pno_lightning.predictors.boosting import GrowingTrees, StoredTrees
 
 SCORE_FUNCTION: dict[str, Any] = {"noise": 0.3, "pairs": 16}
 WIDENING = 4  # rounds, after each so many of which one more shares a gradient
+STILL_LEARNING = 0.9  # a squared error that falls to this share of itself renews the patience
 STEP_VALUES = SOLVE_AT_ONCE // 8  # a loss may solve for many noisy copies of them
 
 
@@ -44,9 +45,12 @@ class Boosted(DirectMethod):
         loss_options: That method's own settings, such as `sigma` for `fenchel_young`.
         rounds: The most rounds, each of which adds a tree.
         learning_rate: How far a round moves the predictions, in deviations of the true values.
-        patience: Stop after this many rounds without a better validation regret.
+        patience: Stop after this many rounds without a better validation regret. Decisions may not
+            change until forecasts cross a threshold, so a tie goes to the lower squared error, and
+            the count starts again whenever that error has fallen by a tenth.
         pretrain_rounds: The first rounds train on squared error.
-        options: LightGBM's parameters.
+        options: LightGBM's parameters. Those that have a unit, such as `lambda_l1`, are in
+            deviations of the true values.
         solve_every: The most rounds that share one gradient of a decision loss, and one look at
             the validation regret. Solving costs more than growing a tree, and late rounds change
             few decisions, so the gap widens from 1 to this.
@@ -123,8 +127,8 @@ class Boosted(DirectMethod):
         trees = self._plant(real, held_out, seed)
         loss, context, size = self._decision_loss(), self._context(), 0.0
         trials = self._trials(held_out) if held_out else None
-        best, kept, idle = (-math.inf, 0.0), dict.fromkeys(trees, 0), 0
-        done = 0
+        best, kept = (-math.inf, 0.0, 0.0), dict.fromkeys(trees, 0)
+        done, idle, error_to_beat = 0, 0, math.inf
         while done < self.rounds:
             steps = 1
             predicted = self._values({name: each.scores() for name, each in trees.items()}, real)
@@ -139,8 +143,10 @@ class Boosted(DirectMethod):
             for name, part in self.task.parts.items():
                 trees[name].grow(self._of_rows(gradient[:, part], real[:, part]), steps)
             done += steps
-            worth = (0.0, done) if trials is None else self._validation_worth(trees, trials)
-            idle = 0 if worth > best or done <= self.pretrain_rounds else idle + steps
+            worth = (0.0, done, 0.0) if trials is None else self._validation_worth(trees, trials)
+            idle, error = idle + steps, -worth[2]
+            if worth > best or error < error_to_beat or done <= self.pretrain_rounds:
+                idle, error_to_beat = 0, min(error_to_beat, STILL_LEARNING * error)
             if worth > best:
                 best, kept = worth, {name: each.rounds for name, each in trees.items()}
             if idle >= self.patience:
@@ -233,15 +239,21 @@ class Boosted(DirectMethod):
 
     def _validation_worth(
         self, trees: dict[str, GrowingTrees], trials: Trials
-    ) -> tuple[float, float]:
-        """How many plans can be carried out, then their true value: the optima less the regret."""
-        everyone = np.arange(len(self.data.samples("val")))
+    ) -> tuple[float, float, float]:
+        """How many plans can be carried out, their true value, and minus the squared error."""
+        samples = self.data.samples("val")
+        everyone = np.arange(len(samples))
         scores = [each.scores(held_out=True).reshape(len(everyone), -1) for each in trees.values()]
         predicted = self._scales["mean"] + self._scales["deviation"] * np.hstack(scores)
         with renumbering(None, "the val split"):
             plans = trials.plan(everyone, self.task.named(predicted))
             achieved = trials.achieved(everyone, plans)
-        return np.isfinite(achieved).sum(), achieved[np.isfinite(achieved)].sum()
+        true = samples.labels_of(torch.from_numpy(everyone)).numpy()
+        errors = (predicted - true) / self._scales["deviation"]
+        if (mask := self.task.label_mask(samples.known.get("mask"))) is not None:
+            errors = errors[mask.numpy()]
+        is_done = np.isfinite(achieved)
+        return is_done.sum(), achieved[is_done].sum(), -np.square(errors).sum()
 
     def _threads(self) -> int:
         return self.threads or torch.get_num_threads()

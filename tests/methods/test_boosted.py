@@ -77,6 +77,24 @@ def test_refusals(settings, message):
         pno.fit(pno.Boosted(**settings), Tensors())
 
 
+@pytest.mark.parametrize("lucky_start", [False, True])
+@pytest.mark.parametrize(("loss", "rate"), [("mse", 0.05), ("spo_plus", 0.01)])
+def test_it_waits_for_forecasts_to_reach_a_threshold(loss, rate, lucky_start):
+    cp = pytest.importorskip("cvxpy")
+    values = 10.0 * (X[..., 0] > 1)
+    gains, take = cp.Parameter(5, name="gains"), cp.Variable(5, name="take", nonneg=True)
+    costs = np.full(5, 9.0)
+    if lucky_start:  # the first item pays only at first, while its forecast is still too high
+        values[:100, 0], values[100:, 0], costs[0] = 0, 1.5, 1
+    problem = pno.from_cvxpy(cp.Problem(cp.Maximize((gains - costs) @ take), [take <= 1]))
+    x = np.where(values > 5, 1, 0)[..., None].astype(np.float32)
+    data = pno.Arrays(
+        x, values, problem=problem, splits={"train": slice(100), "val": slice(100, 150)}
+    )
+    method = pno.fit(pno.Boosted(loss, learning_rate=rate), data)
+    assert ((method(x).numpy() > 9) == (values > 9)).all()
+
+
 def test_late_rounds_share_their_solves_and_still_learn(monkeypatch):
     x = np.random.default_rng(0).normal(size=(200, 8, 2))
     data = pno.Arrays(x, 1 + x[..., 0] ** 2, problem=pno.Knapsack(capacity=2))
