@@ -14,7 +14,7 @@ import numpy as np
 
 from pno_lightning.errors import InfeasibleError, UnboundedError, renumbering
 from pno_lightning.evaluation.outcomes import true_constraints
-from pno_lightning.evaluation.repairs import with_recourse
+from pno_lightning.evaluation.repairs import ROUNDING, with_recourse
 from pno_lightning.evaluation.stages import Split, Stages
 from pno_lightning.evaluation.trials import Trials
 from pno_lightning.oracles.sensitivity import Slopes, sum_by
@@ -55,10 +55,14 @@ class Master:
         """Their worth under relaxed recourse. Their tangents are kept."""
         with renumbering(samples.repeat(self.stages.scenarios)):
             worth, along = self.stages.tangents(samples, self.whole_width(plans))
-        rise = sum_by(self.stages.blocks, along * plans[:, self.linked], self.blocks)
+        terms = along * plans[:, self.linked]
+        level = worth - sum_by(self.stages.blocks, terms, self.blocks)
+        # What rounding leaves of a level of 0 would put the master's rows out of all scale.
+        size = sum_by(self.stages.blocks, np.abs(terms), self.blocks)
+        level[np.abs(level) <= ROUNDING * size] = 0
         self.levels.append(np.full((len(self.gains), self.blocks), np.inf))
         self.slopes.append(np.zeros((len(self.gains), len(self.linked))))
-        self.levels[-1][samples], self.slopes[-1][samples] = worth - rise, along
+        self.levels[-1][samples], self.slopes[-1][samples] = level, along
         return worth.sum(axis=1) + (self.gains[samples] * plans).sum(axis=1)
 
     def bound(self, samples: np.ndarray, plans: np.ndarray) -> np.ndarray:

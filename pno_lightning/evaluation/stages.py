@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from pno_lightning.errors import SolverError, renumbering
 from pno_lightning.evaluation.candidates import tail_weights
 from pno_lightning.evaluation.elastic import elastic
-from pno_lightning.evaluation.repairs import second_stage
+from pno_lightning.evaluation.repairs import ROUNDING, second_stage
 from pno_lightning.oracles import Oracle
 from pno_lightning.oracles.backends import native
 from pno_lightning.oracles.sensitivity import Slopes, sum_by, worth_slope
@@ -177,9 +177,10 @@ class Stages:
         rows, columns = model.rows[linking], model.columns[linking]
         keys = self.blocks * width + self.columns
         places = keys.searchsorted(self.split.row_block[rows] * width + columns)
-        pulls = mean(model.coefficients[:, linking] * duals[:, rows])
+        pulls = model.coefficients[:, linking] * duals[:, rows]
         is_own_term = self.split.variable_block[self.columns] == self.blocks
-        along = mean(slopes[:, self.columns]) * is_own_term - sum_by(places, pulls, len(keys))
+        along = mean(slopes[:, self.columns]) * is_own_term - sum_by(places, mean(pulls), len(keys))
+        along[np.abs(along) <= ROUNDING * sum_by(places, mean(np.abs(pulls)), len(keys))] = 0
         return mean(terms) + (weights * self.offsets[samples]).sum(axis=1)[:, None] / blocks, along
 
     def _with_duals(self, gains: np.ndarray, f: Formulation) -> tuple[np.ndarray, np.ndarray]:

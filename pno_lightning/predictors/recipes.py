@@ -88,10 +88,11 @@ class Recipe(Configurable):
                 importlib.import_module(f"sklearn.{inner[0]}")
         maker = self.find(BaseEstimator, Kernel)
         made = {name: _made(value) for name, value in self.settings.items()}
-        # Plain data has no tuples, which some estimators insist on.
+        # Plain data has no tuples, which some estimators insist on. `RidgeCV` writes to its alphas.
         usual = inspect.signature(maker).parameters
         for name, value in made.items():
-            if isinstance(value, list) and type(getattr(usual.get(name), "default", 0)) is tuple:
+            is_tuple = type(getattr(usual.get(name), "default", 0)) is tuple
+            if isinstance(value, list) and is_tuple and name != "alphas":
                 made[name] = tuple(value)
         return maker(**made)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.stats import norm
 
 import pno_lightning as pno
 from pno_lightning.evaluation.scenario_program import hedged_decisions
@@ -10,6 +11,7 @@ from pno_lightning.evaluation.stages import Stages
 from pno_lightning.evaluation.trials import Trials
 from pno_lightning.oracles.backends.choices import GeneralSolver
 from pno_lightning.oracles.sensitivity import Slopes
+from pno_lightning.predictors.outcomes import fit_outcomes, like_outcomes
 
 cp = pytest.importorskip("cvxpy")
 import recourse_models as models  # noqa: E402
@@ -51,10 +53,10 @@ MODELS = {
 }
 
 
-def decided(problem, scenarios, tail=1.0):
+def decided(problem, scenarios, tail=1.0, backend="auto"):
     """From `[B, scenarios, n]`."""
     task = pno.Task(problem, [1], pairing="shared", predicts=list(problem.parameters))
-    oracle = pno.Oracle(problem)
+    oracle = pno.Oracle(problem, backend=backend)
     trials = Trials(oracle, task.named(scenarios.mean(axis=1)), {})
     named = {name: scenarios[..., part] for name, part in task.parts.items()}
     return hedged_decisions(trials, Slopes(oracle, task.predicted, trials.true), named, tail), task
@@ -180,6 +182,29 @@ def test_each_source_follows_the_spread_and_rebuilds(source, tmp_path):
 def test_validation_chooses_the_source(held_out):
     torch.manual_seed(0)
     assert pno.fit(pno.Hedged(40), two_kinds_of_day(300, **held_out)).chosen_source != "errors"
+
+
+def test_a_forest_on_one_useless_feature_keeps_the_tail():
+    random = np.random.default_rng(0)
+    arrays = fit_outcomes(*random.normal(size=(2, 600, 1)), by_forest=True, seed=0)
+    scenarios = like_outcomes(arrays, random.normal(size=(100, 1)), 200)
+    assert norm.cdf(np.quantile(scenarios, 0.95, axis=1)).mean() > 0.92  # 0.90 on leaves of 5
+
+
+def test_demand_that_is_rare_is_not_stocked():
+    order, demand = cp.Variable(2, name="order", nonneg=True), cp.Parameter(2, name="demand")
+    cost = cp.sum(9 * cp.pos(demand - order) + cp.pos(order - demand))
+    random = np.random.default_rng(0)
+    scenarios = random.uniform(50, 150, (30, 50, 2))
+    scenarios[:, :47, 0] = scenarios[:, 4:, 1] = 0
+    problem = pno.from_cvxpy(cp.Problem(cp.Minimize(cost)))
+    orders = problem.by_name(decided(problem, scenarios, backend="native")[0])["order"]
+    np.testing.assert_allclose(orders, 0, atol=1e-6)
+
+
+def test_a_ridge_takes_a_single_penalty():
+    method = pno.Regressor("ridge", options={"alphas": [1e9]})
+    assert pno.fit(method, two_kinds_of_day(30))([[0.0, 0], [1, 5]]).std(dim=0).max() < 1e-5
 
 
 def test_cvar_among_candidates_prefers_the_steady_item():
