@@ -21,6 +21,7 @@ from pno_lightning.methods.base import Method
 from pno_lightning.runtime import console
 from pno_lightning.runtime.callbacks import BestCheckpoint, EarlierRunAside
 from pno_lightning.runtime.compatibility import refuse_other_split
+from pno_lightning.runtime.modes import pause_training
 from pno_lightning.runtime.scores import pass_over, score_split, summarize
 from pno_lightning.runtime.selection import BestWeights
 from pno_lightning.runtime.trainers import DEFAULTS
@@ -74,6 +75,7 @@ def fit(
     with console.quiet():
         trainer = Trainer(**defaults | settings, callbacks=callbacks)
         trainer.fit(method, datamodule=data, ckpt_path=ckpt_path, weights_only=True)
+    pause_training(trainer.lightning_module)
     return trainer.lightning_module  # type: ignore[return-value]
 
 
@@ -93,7 +95,8 @@ def evaluate(
 
     Returns:
         The means of `regret`, `objective` and `optimum`, the `relative_regret`, the `quality` and
-        any other metric of the method, and the number of `samples`. Each sample's own figures are
+        any other metric of the method, and the number of `samples`. `worst_regret` is the mean
+        regret if each tie between decisions went the worst way. Each sample's own figures are
         then in `method.sample_results`.
 
     Example:
@@ -116,7 +119,15 @@ def evaluate(
             raise InputError("give evaluate the data too: it can't be loaded again.") from None
     with _meeting(method, data, "validate" if split == "val" else "test"):
         method.sample_results = scored = score_split(method, data, split)
-    return summarize(scored) | {"samples": len(scored["index"])}
+    scores = summarize(scored) | {"samples": len(scored["index"])}
+    if (share := scores.get("unrepairable", 0)) > 0.5:
+        warnings.warn(
+            f"{share:.0%} of the plans break the true constraints beyond repair, so the regret is "
+            "infinite. Check that `recourse` names every variable that is set once the truth is "
+            "known, such as both a shortage and a surplus.",
+            stacklevel=2,
+        )
+    return scores
 
 
 def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:

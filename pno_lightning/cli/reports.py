@@ -93,7 +93,8 @@ class Reporter(Callback):
         if trainer.is_global_zero:
             pl_module.data.write_decisions(self.output, pl_module.sample_results)
             count = len(pl_module.sample_results["index"])
-            print(f"Wrote the decisions for {count:,} problem-samples to {self.output}")
+            samples = f"{count:,} problem-sample{'s' * (count != 1)}"
+            print(f"Wrote the decisions for {samples} to {self.output}")
         self._show_notes(pl_module)
 
     def _write(self, method: Any, split: str, title: str) -> None:

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from pno_lightning.data.rows import as_numbers
 from pno_lightning.errors import InputError, require_choice
-from pno_lightning.problems import Problem
+from pno_lightning.problems import BipartiteMatching, Problem
+from pno_lightning.problems.names import Family
 from pno_lightning.problems.parameters import checked_values, open_names
 
 SPLITS = "train", "val", "test"
@@ -114,6 +115,56 @@ def known_rows(problem: Problem, name: str, values: Any, count: int) -> Tensor:
             f"{count} samples, or one row for all."
         )
     return numbers.expand(count, *numbers.shape[1:])
+
+
+def overridden(problem: Problem, known: Mapping[str, Tensor]) -> dict[str, Any]:
+    """The known parameters that replace the problem's own values, with a checksum of those."""
+    found = {}
+    for name, rows in known.items():
+        declared = problem.parameters.get(name)
+        if declared is None or declared.is_open:
+            continue
+        own = declared.value
+        alike = own is not None and own.size == rows[0].numel()
+        if not (alike and np.allclose(rows.reshape(len(rows), -1), np.ravel(own), 1e-6, 0)):
+            found[name] = checksum(own)
+    return found
+
+
+def require_known(problem: Problem, given: Mapping[str, Any], trained: dict[str, Any]) -> None:
+    """Refuse to fall back on a value that training replaced, since it may be a placeholder.
+
+    Args:
+        trained: What `overridden` gave for the training data.
+    """
+    for name, own in trained.items():
+        declared = problem.parameters.get(name)
+        if given.get(name) is None and declared and checksum(declared.value) == own:
+            raise InputError(
+                f"{name} was known for each sample in training, so give it here too. Without it, "
+                "the decisions would be for the number that the model was written with."
+            )
+
+
+def require_axes(problem: Problem, name: str, shape: tuple[int, ...]) -> None:
+    """Refuse a sample's targets that have several axes, but other ones than their parameter's."""
+    given = tuple(side for side in shape if side != 1)
+    if len(given) < 2:
+        return
+    declared = problem.parameters[name]
+    expected = declared.shape or ()
+    if isinstance(problem, BipartiteMatching):
+        expected = problem.left, problem.right
+    elif len(expected) < 2 and declared.items:  # a Gurobi model's matrix shows only in its names
+        cells = {at: item for item, at in declared.items.items() if len(item) == len(shape)}
+        if len(cells) == declared.size:
+            expected = Family([], [cells[at] for at in sorted(cells)]).shape
+    sides = tuple(side for side in expected if side != 1)
+    if len(sides) > 1 and sides != given:
+        raise InputError(
+            f"the target {name} has shape {list(shape)} for a sample, but the problem's is "
+            f"{list(expected)}. Put its axes in that order."
+        )
 
 
 def chosen_rows(splits: Mapping[str, Any], count: int) -> dict[str, Tensor]:

@@ -17,7 +17,10 @@ from pno_lightning.data.array_arguments import (
     column_labels,
     in_trained_order,
     known_rows,
+    overridden,
     predicted_names,
+    require_axes,
+    require_known,
 )
 from pno_lightning.data.base import ProblemData
 from pno_lightning.data.rows import Rows, RowSamples, stored
@@ -135,6 +138,8 @@ class Arrays(ProblemData):
         self._stage = stage or self._stage
         if stage and self._checksums != checksum(self._given):
             raise InputError("the arrays have changed since Arrays read them. Make new Arrays.")
+        if stage == "predict" and self._earlier:
+            require_known(self.problem, self._known, self._earlier.get("known", {}))
         if stage == "fit" and self._has_new_model and self._earlier is not None:
             self._earlier, self.splits = None, {}
         for_training = self._stage == "fit" or self._is_own or self._earlier is None
@@ -205,6 +210,8 @@ class Arrays(ProblemData):
                 raise InputError(
                     f"the target {name} has {width} numbers a sample, but the problem has {size}."
                 )
+        for name, part in zip(self._predicted, self._targets or [], strict=False):
+            require_axes(self.problem, name, tuple(part.shape[1:]))
         # Items lie along the second axis, or along the targets' own, as the cells of a map do.
         layouts = [[sum(widths)], *([list(self._targets[0].shape[1:])] if self._targets else [])]
         fitting = [a for a in layouts if shape[: len(a)] == a and math.prod(a) == sum(widths)]
@@ -254,6 +261,7 @@ class Arrays(ProblemData):
         if self._for_training:
             record: dict[str, Any] = {"features_of": self._owner, "widths": self._widths()}
             record["columns"] = self._columns or before.get("columns")
+            record["known"] = overridden(self.problem, self._known)
             split_of = np.full(count, SPLITS.index("test"))
             for split in seen:
                 rows = members.get(split, torch.arange(0)).numpy()

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pno_lightning import checkpoint as checkpoints
 from pno_lightning.data import Batch, ProblemData
-from pno_lightning.data.array_arguments import batch_first, in_trained_order
+from pno_lightning.data.array_arguments import batch_first, in_trained_order, require_known
 from pno_lightning.data.baselines import training_mean
 from pno_lightning.data.batches import as_features, on_cpu, sent_to
 from pno_lightning.data.rows import with_gaps
@@ -35,6 +35,7 @@ from pno_lightning.runtime.compatibility import (
     refuse_other_split,
     refuse_other_weights,
 )
+from pno_lightning.runtime.modes import pause_training, resume_training
 from pno_lightning.runtime.module import RunModule
 from pno_lightning.runtime.scores import (
     Columns,
@@ -122,8 +123,9 @@ class Method(Adjustable, RunModule):
         """
         if twice := known.keys() & self.task.predicted:
             raise InputError(f"{twice.pop()} is predicted, so it can't be given too.")
-        columns = (self.fitted_on["learned"] or {}).get("arrays", {}).get("columns")
-        features = with_gaps(in_trained_order(features, columns))
+        arrays = (self.fitted_on["learned"] or {}).get("arrays", {})
+        require_known(self.task.problem, known, arrays.get("known", {}))
+        features = with_gaps(in_trained_order(features, arrays.get("columns")))
         is_tensor, checked = isinstance(features, Tensor), self.task.checked(as_features(features))
         known = {n: batch_first(self.task.problem, n, v, len(checked)) for n, v in known.items()}
         if "mask" in known and known["mask"] is not None:
@@ -141,6 +143,7 @@ class Method(Adjustable, RunModule):
         super().setup(stage)
         self.take_data(self.data)
         if stage == "fit":
+            resume_training(self)
             self._note_training_data()
         for logger in self.trainer.loggers:
             logger.log_hyperparams({"model": describe(self), "data": describe(self.data)})
@@ -335,7 +338,7 @@ class Method(Adjustable, RunModule):
     def load_from_checkpoint(  # type: ignore[override]
         cls, checkpoint_path: str | Path, map_location: Any = "cpu", **overrides: Any
     ) -> Self:
-        """The fitted method that a checkpoint holds.
+        """The fitted method that a checkpoint holds, in evaluation mode until it is fitted again.
 
         Args:
             checkpoint_path: The file.
@@ -351,4 +354,5 @@ class Method(Adjustable, RunModule):
         method.take_task(rebuild(record["task"], **problem))
         method.on_load_checkpoint(checkpoint)
         method.load_state_dict(checkpoint["state_dict"])
+        pause_training(method)
         return method.to(map_location or "cpu")

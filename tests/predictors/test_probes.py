@@ -63,3 +63,21 @@ def test_probing_draws_none_of_the_training_random_numbers():
         torch.manual_seed(0)
         fitted(network, enable_checkpointing=saves)
     assert torch.equal(networks[0].last.weight, networks[1].last.weight)
+
+
+class Shrinking(Net):
+    def forward(self, x):
+        return self.last(torch.relu(self.first(x / self.scale)))
+
+
+def test_a_constant_that_suits_large_features_is_checked_too():
+    fitted(Shrinking(scale=5000.0))
+    pno.Method.load_from_checkpoint(BEST, predictor=Shrinking(scale=5000.0))
+    with pytest.raises(pno.CheckpointError, match="computes something"):
+        pno.Method.load_from_checkpoint(BEST, predictor=Shrinking(scale=4900.0))
+
+
+def test_outputs_that_rounding_would_move_are_not_kept():
+    fitted(Net(activation=torch.sin))
+    kept = torch.load(BEST, weights_only=True)["pno_lightning"]["probe"]
+    assert "outputs" in kept and "outputs_1e5" not in kept

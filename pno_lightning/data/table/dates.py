@@ -74,9 +74,13 @@ def dates(sheet: Sheet, column: str, trained: Reading | None = None) -> Dates:
         reading["day_first"] = day_first
     found = Dates(*simple or _in_any_spelling(sheet, column, reading), reading)
     if np.isnan(offsets := found.offsets).all():
+        if not trained:
+            reading["offsets"] = []
         return found
     if trained and trained.get("offsets"):
         return _on_trained_clock(sheet, column, found)
+    if trained and trained.get("offsets") == []:
+        _refuse_utc(sheet, column, found, getattr(given.type, "tz", None))
     zone = getattr(given.type, "tz", None)
     reading["zone"] = zone if zone and zone[0].isalpha() else None  # a bare offset is no zone
     reading["offsets"] = np.unique(offsets[~np.isnan(offsets)]).tolist()
@@ -206,6 +210,18 @@ def _with_year_first(
     text = pc.replace_substring_regex(text, r"^(\d\d?[./-]\d\d?[./-])(\d\d)\b", r"\120\2")
     order = r"\3-\2-\1" if reading["day_first"] else r"\3-\1-\2"
     return pc.replace_substring_regex(text, DAY_AND_MONTH, order)
+
+
+def _refuse_utc(sheet: Sheet, column: str, found: Dates, zone: str | None) -> None:
+    """Times with no zone are mostly local ones, and nothing tells how far those are from UTC."""
+    is_named_place = zone and not re.match(r"(?i)(etc/)?(utc|gmt|z|[-+])", zone)
+    if not (is_named_place or np.nan_to_num(found.offsets).any()):
+        timed = found.local != found.local.astype("datetime64[D]")
+        cause = (
+            "is in UTC, but the times that the model learns from name no zone. Write it on their "
+            "clock, with no zone."
+        )
+        sheet.refuse((found.offsets == 0) & timed, column, cause)
 
 
 def _on_trained_clock(sheet: Sheet, column: str, found: Dates) -> Dates:

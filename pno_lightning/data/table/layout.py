@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -167,6 +168,26 @@ class Layout:
                     "order is another, give `item_order`."
                 )
 
+    def refuse_two_orders(self) -> None:
+        """A list by position that has a named one's items surely has them in the same order."""
+        by_position = [name for name in self.placements if self.axes.get(name, {}).get("items")]
+        by_name = [name for name, own in self.placements.items() if own.names]
+        for name, named in itertools.product(by_position, by_name):
+            own, other = self.placements[name], self.placements[named]
+            if named in by_position or (self.shapes[name], own.repeats) != (
+                self.shapes[named],
+                False,
+            ):
+                continue
+            has_same_rows = np.array_equal(own.places == ABSENT, other.places == ABSENT)
+            if has_same_rows and not other.repeats and (own.places != other.places).any():
+                taken, listed = (some(each.labels(), each.width) for each in (own, other))
+                raise InputError(
+                    f"the problem's {named} lists {listed}, but its {name} goes by position, and "
+                    f"would take {taken}. Give the first order as `item_order`, or name the "
+                    f"entries of {name} too."
+                )
+
     def _alphabetical(self, axis: Axis) -> str:
         """Its first items, if their names are words, which a sorted file lists in no real order."""
         sides = [set(side) for side in zip(*axis["items"], strict=True)]
@@ -231,11 +252,14 @@ class Layout:
             if instances.periods:
                 clocks = self.items.changes_clocks[instance]
                 advice = "The clocks change: give a problem of that size" if clocks else "Mend it"
+            remedy = instances.remedy
+            if instances.periods and len(counts) > 1 and np.median(counts) == counts[instance]:
+                advice, remedy = "Most have as many, so give a problem of that size", ""
             raise self.sheet.fault(
                 instances.first_rows[instance],
                 instances.columns[0],
                 f"{instances.name(instance)} has {counts[instance]} rows, but the problem has "
-                f"{size} items. {advice}{instances.remedy}.",
+                f"{size} items. {advice}{remedy}.",
             )
         for name, parameter in parameters.items():
             self.placements[name] = self._in_order(parameter.size or 0, parameter.items, ranks)

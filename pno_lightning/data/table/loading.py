@@ -55,6 +55,8 @@ class Loading:
         self.layout = layout = Layout(items, table.parameters.problem, axes)
         self.derived = self._derived(items)
         values = table.parameters.read(layout, with_targets=not deciding)
+        if self.purpose == "fit" and not self.learned:
+            layout.refuse_two_orders()
         if deciding:
             output.refuse_taken_names(instances.sheet, table.parameters)
         elif table.extremes == "error" and "train" not in self.learned:

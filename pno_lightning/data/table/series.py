@@ -91,6 +91,8 @@ class Derived:
             numbers = past.own.numbers[instances.first_rows]
             instances.kept &= numbers >= numbers[~lacking].min()
         instances.drop(lacking, "without the earlier periods that lags need")
+        for column, window in wanted.windows.values():
+            past.refuse_disputed(column, self._values[column], window)
 
     def sheet(self, trained: dict[str, list[float] | None], judging: np.ndarray) -> Sheet:
         """The sheet with those columns.
@@ -154,6 +156,10 @@ class _Past:
         own = self.groups[: len(self.own.numbers)]
         self.slots = slots * (len(cells.distinct(own)[0]) < len(own))
         self.keys = self.groups * (self.slots.max() + 1) + self.slots
+        self.origins = np.repeat(range(len(self.sources)), [len(s.sheet) for s in self.sources])
+        # The table's own rows replace the history's, so only those of one source can disagree.
+        self.times = (self.groups * (slots.max() + 1) + slots) * 2 + self.origins
+        self.has_twins = len(cells.distinct(self.times)[0]) < len(slots)
 
     def _codes(self, column: str) -> np.ndarray:
         text = pa.concat_arrays([source.sheet.text(column) for source in self.sources])
@@ -194,16 +200,47 @@ class _Past:
         # Items come and go, but slots don't.
         return total / np.where(found > 0, found, np.nan), share <= MOST_SLOTS * self.slots.any()
 
+    def refuse_disputed(self, column: str, values: np.ndarray, window: range) -> None:
+        """Refuse to look back at a time for which two rows have different values."""
+        if not self.has_twins:
+            return
+        may_repeat = np.concatenate([source.clocks_may_change for source in self.sources])
+        rows = np.flatnonzero(~np.isnan(values) & ~may_repeat)
+        _, earliest, inverse = np.unique(self.times[rows], return_index=True, return_inverse=True)
+        twins = rows[earliest[inverse]]  # the one that would count
+        differ = values[rows] != values[twins]
+        rows, twins = rows[differ], twins[differ]
+        disputed = np.where(np.isnan(values), np.nan, np.isin(np.arange(len(values)), twins))
+        reason = f"whose lags meet two values of {column!r} for one time"
+        row = self.instances.first_faulty(self.mean(disputed, window)[0] > 0, reason)
+        if row is None:
+            return
+        met = np.isin(self.numbers[row] - self.numbers[rows], window)
+        at = np.argmax(met & (self.series[rows] == self.series[row]))
+        origin = self.origins[rows[at]]
+        source, start = self.sources[origin], np.searchsorted(self.origins, origin)
+        sheet, later, earlier = source.sheet, rows[at] - start, twins[at] - start
+        raise sheet.fault(
+            later,
+            column,
+            f"{sheet.cell(later, source.column)} has {sheet.cell(later, column)!r} here, and "
+            f"{sheet.cell(earlier, column)!r} in an earlier row. Lags look back at it, so keep "
+            "only the right one.",
+        )
+
     def require(self, lacking: np.ndarray, column: str, window: range, needed: np.ndarray) -> None:
         instances, period = self.instances, self.own.period
         if lacking.all() and not needed.any():
             needed = lacking
         if (instance := first(lacking & needed)) is not None:
             back = f"{window[0]} to " * (len(window) > 1) + str(window[-1])
+            remedy = "Add those rows, or give their file as `history=`."
+            if len(self.sources) > 1:
+                remedy = "Add them to the history."
             raise InputError(
                 f"{instances.sheet.name}: {instances.name(instance)} needs the history of "
-                f"{column!r} from {back} {period}(s) before, for its lags, and that is missing. "
-                "Add those rows, or give their file as `history=`."
+                f"{column!r} from {back} {period}(s) before, for its lags, and that is missing, "
+                f"or blank in {1 - MOST_SLOTS:.0%} of the rows or more. {remedy}"
             )
 
 

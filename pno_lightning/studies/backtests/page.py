@@ -59,6 +59,7 @@ def page(result: Any) -> str:
     others = result.summary.index.drop(result.baseline)
     leader = others[0] if len(others) else result.baseline
     worst = np.argsort(-result.arrays[leader]["regret"], kind="stable")[:WORST]
+    better = "lower" if result.minimises else "higher"
     parts = [
         _tag("h1", f"Backtest: {result.names[0]} to {result.names[-1]}"),
         _tag("p", _headline(result, leader)),
@@ -66,8 +67,9 @@ def page(result: Any) -> str:
         _totals(result),
         _tag(
             "p",
-            "Amounts are totals in the objective's own unit. Regret is what was lost against the "
-            f"best decisions in hindsight, which come to {amount(result.summary.optimum.iloc[0])}. "
+            f"Amounts are totals in the objective's own unit, and {better} is better for it. "
+            "Regret is what was lost against the best decisions in hindsight, which come to "
+            f"{amount(result.summary.optimum.iloc[0])}. "
             "The intervals come from the spread among blocks of consecutive periods.",
         ),
         _tag("h2", "Cumulative gain"),

@@ -51,6 +51,10 @@ class Backtest:
         self.summary = pd.DataFrame(totals).T.sort_values("regret", kind="stable")
         self.warnings = self._too_good()
 
+    @property
+    def minimises(self) -> bool:
+        return self.timeline.task.problem.sense == "min"
+
     def _too_good(self) -> list[str]:
         regrets = self.summary["regret"]
         bar = SUSPECT_REGRET * regrets[np.isfinite(regrets)].max()
@@ -99,7 +103,7 @@ class Backtest:
         title = (
             f"Totals over {len(self.names):,} instances, {self.names[0]} to {self.names[-1]}. "
             f"The gain is over {self.baseline}, with its 95% interval."
-        )
+        ) + " The objective is a cost: lower is better." * self.minimises
         notes = [note for note in self.notes if OUT_OF_RANGE not in note]
         if folded := len(self.notes) - len(notes):
             where = f"{folded} note(s) in the report and in `notes`"
