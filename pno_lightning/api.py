@@ -120,11 +120,11 @@ def evaluate(
     with _meeting(method, data, "validate" if split == "val" else "test"):
         method.sample_results = scored = score_split(method, data, split)
     scores = summarize(scored) | {"samples": len(scored["index"])}
-    if (share := scores.get("unrepairable", 0)) > 0.5:
+    if scores.get("unrepairable") and data.task.problem.recourse is not None:
         warnings.warn(
-            f"{share:.0%} of the plans break the true constraints beyond repair, so the regret is "
-            "infinite. Check that `recourse` names every variable that is set once the truth is "
-            "known, such as both a shortage and a surplus.",
+            "Some plans break the true constraints beyond repair, so the regret is infinite. Check "
+            "that `recourse` names every variable that is set once the truth is known, such as "
+            "both a shortage and a surplus.",
             stacklevel=2,
         )
     return scores
@@ -140,9 +140,10 @@ def predict(method: Method | str | Path, rows: Any, **settings: Any) -> Any:
             other, an array of features with a row for each sample, or data such as `Arrays`, of
             which the test split is taken if it has targets.
         settings: `problem` replaces the problem that the method was fitted for. With a table, the
-            others replace the `Table`'s own, such as `encoding`. With an array of features, they
-            are the known parameters, batch first, by keyword or together as `known`. With a path,
-            `predictor` is the plain network that the checkpoint couldn't hold.
+            others replace the `Table`'s own, such as `encoding`, and `known` adds to its columns.
+            With an array of features, they are the known parameters, batch first, by keyword or
+            together as `known`. With a path, `predictor` is the plain network that the checkpoint
+            couldn't hold.
 
     Returns:
         For a table, its rows as a DataFrame, with the predictions and decisions added. Otherwise
@@ -194,6 +195,8 @@ def _predict_for_table(method: Method, rows: Any, settings: dict[str, Any]) -> A
                 "To change a parameter of the problem, give another `problem`, or read it from a "
                 "column under `known`."
             )
+        if settings.get("known"):  # else the other parameters would lose their columns
+            settings["known"] = (stored["init_args"].get("known") or {}) | settings["known"]
         problem = settings.get("problem") or _problem_as_given(method)
         table = rebuild_as(Table, stored, settings | {"path": rows, "problem": problem})
     with _meeting(method, table, "predict"):

@@ -124,9 +124,8 @@ def overridden(problem: Problem, known: Mapping[str, Tensor]) -> dict[str, Any]:
         declared = problem.parameters.get(name)
         if declared is None or declared.is_open:
             continue
-        own = declared.value
-        alike = own is not None and own.size == rows[0].numel()
-        if not (alike and np.allclose(rows.reshape(len(rows), -1), np.ravel(own), 1e-6, 0)):
+        own, flat = declared.value, rows.reshape(len(rows), -1)
+        if own is None or own.size != flat.shape[1] or not np.allclose(flat, own.ravel(), 1e-6, 0):
             found[name] = checksum(own)
     return found
 

@@ -64,5 +64,5 @@ def test_forgotten_recourse_is_pointed_out():
     model = cp.Problem(cp.Minimize(3 * short + spare), [balance])
     demand = np.r_[1 + X[:24, 0], np.zeros(6)]
     data = pno.Arrays(X, demand, problem=pno.from_cvxpy(model, recourse=["short"]))
-    with pytest.warns(UserWarning, match="100% of the plans.*`recourse`"):
+    with pytest.warns(UserWarning, match="beyond repair.*`recourse`"):
         pno.evaluate(pno.fit(pno.Regressor(), data), data)

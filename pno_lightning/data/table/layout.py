@@ -298,12 +298,14 @@ class Layout:
             earliest = cells.first_rows(inverse)
             again = (earliest[inverse] != np.arange(len(codes))) & (codes != ABSENT)
             if (row := instances.first_faulty(again, "with an item twice")) is not None:
+                own, other = (self.sheet.rows[at] for at in (row, earliest[inverse[row]]))
+                where = "an earlier row" if own == other else f"row {other}"  # an index may repeat
                 raise self.sheet.fault(
                     row,
                     self.items.columns[-1],
                     f"{self.items.spelled(row)!r} is repeated in "
-                    f"{instances.name(instances.codes[row])}, which has it in row "
-                    f"{self.sheet.rows[earliest[inverse[row]]]} too. Mend it{instances.remedy}.",
+                    f"{instances.name(instances.codes[row])}, which has it in "
+                    f"{where} too. Mend it{instances.remedy}.",
                 )
 
     def _refuse_unknown(self) -> None:

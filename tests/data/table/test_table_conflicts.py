@@ -79,3 +79,11 @@ def test_named_and_positional_lists_of_the_same_items_must_agree():
     pno.Table(rows, item_order=names, **settings).setup()
     with pytest.raises(pno.InputError, match=r"gain lists rye, oat, wheat.*take oat, rye, wheat"):
         pno.Table(rows, item_order=sorted(names), **settings).setup()
+
+
+def test_a_further_known_column_keeps_the_others():
+    rows = PRICES.assign(room=2, kg=0.5, hour=STAMPS.hour)
+    roles = {"time": "stamp", "predict": {"values": "price"}, "features": ["hour"]}
+    data = pno.Table(rows, problem=pno.Knapsack([1] * 24, 9), known={"capacity": "room"}, **roles)
+    plan = pno.predict(pno.fit(pno.Regressor(), data), rows[-24:], known={"weights": "kg"})
+    assert plan.decision.sum() == 4
