@@ -16,14 +16,14 @@ import pno_lightning as pno
 
 
 def shortened(data, **counts):
-    """Only the last samples of each split."""
+    """Evenly spaced samples of each split, so that each still has all the seasons."""
     data.setup()
     features, labels, splits = [], [], {}
     for split, count in counts.items():
         samples, start = data.samples(split), sum(map(len, labels))
-        last = torch.arange(len(samples))[-count:]
-        features.append(samples.features_of(last)[:, 0])
-        labels.append(samples.labels_of(last))
+        some = torch.arange(count) * len(samples) // count
+        features.append(samples.features_of(some)[:, 0])
+        labels.append(samples.labels_of(some))
         splits[split] = slice(start, start + count)
     return pno.Arrays(
         torch.cat(features), torch.cat(labels), problem=data.task.problem, splits=splits

@@ -11,6 +11,7 @@ from scipy.stats import rankdata
 
 import pno_lightning as pno
 from pno_lightning.methods.auto import race
+from pno_lightning.methods.auto.candidates import Field
 from pno_lightning.methods.auto.folds import History
 from pno_lightning.methods.auto.log_scale import LogScale
 from pno_lightning.methods.auto.views import Views, view_statistics
@@ -76,6 +77,25 @@ def test_a_smaller_budget_does_less(monkeypatch):
     assert (
         pno.evaluate(method, data)["regret"] < pno.evaluate(fitted(data, pno.Forecast()))["regret"]
     )
+
+
+def test_a_larger_budget_gives_tiny_data_the_whole_race():
+    data = pno.SyntheticKnapsack(train_samples=16, val_samples=4, items=4)
+    data.setup()
+    history, oracle = History(data), pno.Oracle(data.task.problem)
+    views = Views(data.task, view_statistics(data.task, history.splits[0]))
+    usual, longer = (race.Race(history, views, oracle, b, 0, {}, None, print) for b in (1, 2))
+    assert len(usual.candidates) == 4 and "network" in longer.candidates.keys() - usual.candidates
+    assert len(longer.folds) > len(usual.folds)
+
+
+def test_the_hedged_candidates_keep_to_the_scale_in_their_names():
+    data = pno.SyntheticRoster(train_samples=8, days=1)
+    data.setup()
+    field = Field(Views(data.task, view_statistics(data.task, data.samples("train"))), 3, 1)
+    made = {each.name: each.make(1) for each in field.candidates(is_brief=True)}
+    assert made["hedged linear on a log scale"].relative is True
+    assert made["hedged linear"].relative is False
 
 
 def test_a_log_scale_gives_back_the_mean():

@@ -95,7 +95,7 @@ class Field:
         self.views, self.task, self.values, self.solve = views, views.task, values, solve
         self.rows = values if self.task.layout.has_items else 1
 
-    def candidates(self, is_tiny: bool) -> list[Candidate]:
+    def candidates(self, is_brief: bool) -> list[Candidate]:
         """The likeliest to win come first."""
         if not is_tabular(self.task):
             plain = self.network("network", "raw", [200], TwoStage)
@@ -103,7 +103,7 @@ class Field:
                 return [plain]
             return [plain, self.network("network on SPO+", "raw", [200], SPOPlus)]
         field = self._for_constraints() if self.task.predicts_constraint else self._for_objective()
-        return field[:4] if is_tiny else field
+        return field[:4] if is_brief else field
 
     def _for_objective(self) -> list[Candidate]:
         small = SMALL_TREES | ({"max_bin": 63} if self.task.layout.has_items else {})
@@ -126,11 +126,12 @@ class Field:
 
     def _for_constraints(self) -> list[Candidate]:
         forest = {"kind": "extra_trees", "options": {"min_samples_leaf": 5, "n_estimators": 30}}
+        linear = {"estimator": RIDGE, "source": "errors"}
         field = [
             self.linear(),
-            self.hedged("hedged linear on a log scale", estimator=RIDGE, source="errors"),
+            self.hedged("hedged linear on a log scale", **linear, relative=True),
             self.trees("small trees", "mse", SMALL_TREES),
-            self.hedged("hedged linear", estimator=RIDGE, source="errors", relative=False),
+            self.hedged("hedged linear", **linear, relative=False),
             self.hedged("hedged forest", **forest, source="errors"),
         ]
         if self.task.problem.recourse is None:

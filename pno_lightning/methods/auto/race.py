@@ -20,7 +20,7 @@ from pno_lightning.ranks import Ranks
 from pno_lightning.runtime.scores import score_decisions
 
 USUAL_WORK = 6e7
-FOLDS, FOLDS_IF_TINY = 5, 2
+FOLDS, FOLDS_IF_BRIEF = 5, 2
 TINY_SAMPLES, TINY_VALUES = 64, 2500  # with fewer of both, candidates can hardly be told apart
 FEWEST_SAMPLES = 100  # that the budget may cut a fold down to
 MOST_AVERAGED, LEAST_WEIGHT = 5, 0.15
@@ -48,12 +48,13 @@ class Race:
     def __post_init__(self) -> None:
         history = self.history
         self.solve = solve_work(self.views.task, self.oracle, history.splits[0])
-        self.is_tiny = len(history) < TINY_SAMPLES and len(history) * history.values < TINY_VALUES
-        entered = Field(self.views, history.values, self.solve).candidates(self.is_tiny)
+        is_tiny = len(history) < TINY_SAMPLES and len(history) * history.values < TINY_VALUES
+        is_brief = is_tiny and self.budget <= 1
+        entered = Field(self.views, history.values, self.solve).candidates(is_brief)
         self.candidates = {each.name: each for each in entered}
         allowed, first = self.budget * USUAL_WORK, history.folds(1)[0]
         wanted = sum(self._work(each, each.passes[1], *map(len, first)) for each in entered)
-        most = min(FOLDS_IF_TINY if self.is_tiny else FOLDS, int(allowed / wanted))
+        most = min(FOLDS_IF_BRIEF if is_brief else FOLDS, int(allowed / wanted))
         self.folds = history.folds(most)
         self._share = self._fair_share(allowed / len(self.folds), first)
         judging = max(each.decision_work for each in entered) + self.solve
@@ -82,8 +83,6 @@ class Race:
         """Its passes, and the share of a fold's samples that it sees."""
         (fewest, most), sizes = candidate.passes, list(map(len, self.folds[0]))
         passes = int(np.clip(self._share / self._work(candidate, 1, *sizes), fewest, most))
-        if self.is_tiny:
-            return fewest, 1.0
         learning = passes * sizes[0] * candidate.sample_work
         return passes, min(1.0, max(self._share / learning, FEWEST_SAMPLES / sizes[0]))
 
