@@ -26,13 +26,13 @@ def progress(
         with tqdm(desc=title, total=total, initial=done, **look) as bar:
             yield bar.update
         return
-    due = time.monotonic() + delay
+    due, has_spoken = time.monotonic() + delay, False
 
     def advance(count: int) -> None:
-        nonlocal done, due
+        nonlocal done, due, has_spoken
         done += count
-        if title and time.monotonic() >= due:
+        if title and (time.monotonic() >= due or (has_spoken and done == total)):
             print(f"{title}: {done:,} of {total:,} {unit}s.", file=sys.stderr, flush=True)
-            due = time.monotonic() + LINE_INTERVAL
+            due, has_spoken = time.monotonic() + LINE_INTERVAL, True
 
     yield advance

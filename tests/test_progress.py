@@ -14,10 +14,12 @@ def work(title="Finished", **settings):
 
 def test_a_log_gets_a_line_now_and_then(capsys, monkeypatch):
     work()
-    assert capsys.readouterr().err == "Finished: 340 of 1,000 runs.\n"
+    assert (
+        capsys.readouterr().err == "Finished: 340 of 1,000 runs.\nFinished: 1,000 of 1,000 runs.\n"
+    )
     monkeypatch.setattr(module, "LINE_INTERVAL", 0)
     work()
-    assert capsys.readouterr().err.splitlines()[2:] == ["Finished: 1,000 of 1,000 runs."]
+    assert capsys.readouterr().err.splitlines()[1] == "Finished: 670 of 1,000 runs."
 
 
 def test_quick_or_untitled_work_shows_nothing(capsys):
