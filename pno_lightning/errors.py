@@ -82,6 +82,9 @@ class SampleError(PnoError):
         super().__init__(sample, cause, place)
         self.sample, self.cause, self.place = sample, cause, place
 
+    def __repr__(self) -> str:  # `args` keeps the number from before any renumbering
+        return f"{type(self).__name__}({str(self)!r})"
+
     def __str__(self) -> str:
         numbered = f"sample {self.sample} of {self.place} (counting from 0)"
         return f"{self.name or numbered}: {self.cause}"

@@ -19,7 +19,8 @@ def convex_factor(matrix: sparse.csr_array, what: str) -> sparse.csr_array:
         units = np.sqrt(np.where(diagonal[used] == 0, 1.0, np.abs(diagonal[used])))
         values, dense = np.linalg.eigh(matrix[used][:, used].toarray() / np.outer(units, units))
         vectors = sparse.csr_array(dense.T)
-    if values.min(initial=0) < -1e-8:
+    has_bare_product = (abs(matrix) @ (diagonal == 0)).any()  # however small, it is a saddle
+    if has_bare_product or values.min(initial=0) < -1e-8:
         raise InputError(f"{what} is not convex, so no exact oracle can solve the model.")
     kept = np.flatnonzero(values > 1e-13)
     columns = sparse.csr_array((units, (range(len(used)), used)), (len(used), matrix.shape[1]))

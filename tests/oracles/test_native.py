@@ -19,6 +19,7 @@ from pno_lightning.oracles import threads
 from pno_lightning.oracles.backends import choices, native
 from pno_lightning.oracles.backends.native import workspace
 from pno_lightning.oracles.engine import Engine
+from pno_lightning.problems.arguments import convex_factor
 from pno_lightning.problems.knapsack.search import branch_and_bound, relaxation_prices
 
 sys.path.append(str(ROOT / "benchmarks"))
@@ -252,6 +253,31 @@ def test_a_small_model_needs_no_solver(monkeypatch):
     assert oracle.solve([[3, 5, 1]]).tolist() == [[0, 1, 1]]
     assert oracle.solve_relaxed([[3, 5, 1]]).tolist() == [[0.5, 1, 0]]
     assert oracle.solve_regularized([[1, -1, 1]], 1)[0].tolist() == pytest.approx([0.5, 0, 0.5])
+
+
+@pytest.mark.parametrize("big", [1e7, 1e8, 3e8, 1e10])
+def test_a_big_m_never_hides_the_optimum(big):
+    rng = np.random.default_rng(0)
+    sites, towns = np.kron(np.eye(4), np.ones(4)), np.tile(np.eye(4), 4)
+    gains = -np.hstack([rng.integers(20, 90, (500, 4)), rng.integers(1, 9, (500, 16))]) * 1.0
+
+    def optima(big):
+        matrix = np.block(
+            [[-big * np.eye(4), sites], [np.zeros((8, 4)), np.vstack([sites, -towns])]]
+        )
+        f = build(
+            matrix, [0] * 4 + [14, 12, 12, 10, -2, -15, -1, -7], upper=[1] * 4 + [np.inf] * 16
+        )
+        return (solve(gains, f) * gains).sum(axis=1)
+
+    found = optima(big)
+    assert not (found < optima(100)).any()  # NaN is left to a solver
+    assert big > 1e7 or not np.isnan(found).any()
+
+
+def test_a_tiny_product_without_its_square_is_not_convex():
+    with pytest.raises(pno.InputError, match="not convex"):
+        convex_factor(sparse.csr_array([[1, 1e-6], [1e-6, 0]]), "it")
 
 
 def test_a_time_limit_ends_a_hard_search():

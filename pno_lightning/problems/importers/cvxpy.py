@@ -174,7 +174,8 @@ def _refuse_unsupported(model: Any) -> None:
     rules = {
         "is not convex by cvxpy's rules (DCP)": {},
         "is not affine in the parameters (DPP): a product may have a parameter on one side only, "
-        "so give a product of parameters as one new parameter": {"dpp": True},
+        "so give a product of parameters as one new parameter, or write the other side as a "
+        "variable with a constraint, and name it under `recourse`": {"dpp": True},
     }
     for cause, rule in rules.items():
         for part in (model.objective, *model.constraints):

@@ -59,7 +59,10 @@ def model_arguments(model: Any, predict: Any, recourse: Any, add: bool) -> dict[
 
     if not isinstance(model, gp.Model):
         raise InputError(f"expected a gurobipy Model, not {model!r}.")
-    listed = listed_model(model)
+    try:
+        listed = listed_model(model)
+    except UnicodeDecodeError:
+        raise InputError("gurobipy can't read back a name with accents. Use ASCII names.") from None
     listed.handles = model.getVars()
     return with_parameters(listed, predict, recourse, add)
 

@@ -46,6 +46,7 @@ from pno_lightning.oracles.backends.native.tableau import Tableau, dot, tableau_
 from pno_lightning.oracles.backends.native.vertex import polish
 
 COST_RANGE = 1e7  # a cost this many times those in use would drown them in a pivot
+ENTRY_RANGE = 2e7  # beside a larger big-M, an integer variable's fractions pass for rounding
 CUT_ROUNDS = 6
 STALLED = 0.01  # of the bound's rise so far: a round of cuts that adds less is the last
 WORTH_CUTS = 1.2  # cuts slow each node, so they must raise the bound this much more than a search
@@ -78,20 +79,39 @@ def solve_integer(
     """Solve the samples that no other thread claims. Returns whether that is done, or paused."""
     m = model_in(at(memory, 0), at(pattern, 0), layout[0], layout[1], layout[2])
     t, work = tableau_in(at(memory, layout[3]), layout[4], layout[5]), 0
-    s = search_in(at(stack, 0), len(stack), m.span)
+    s, is_resolved = search_in(at(stack, 0), len(stack), m.span), False
     while work < PAUSE:
         sample = claim(batch)
         if sample < 0:
             return True
         moved = load(m, batch, sample, work == 0)
+        if moved:
+            is_resolved = _resolves_fractions(m)
         m.warm[0], m.value_unit[0] = 0, min(m.value_unit[0], 1.0)
         _magnify_costs(m)
         status = optimize(m, t, moved, YES, effort.patience)
         if status == OPTIMAL:
-            status = _from_root(m, t, s, effort, budget)
+            status = _from_root(m, t, s, effort, budget) if is_resolved else DOUBTFUL
         m.warm[0], batch.status[sample] = 0, status
         work += store(m, batch, sample, t.work[0])
     return False
+
+
+@inner_kernel
+def _resolves_fractions(m: Model) -> bool:
+    """Whether no integer variable's entry dwarfs the usual terms of its row."""
+    least, most, resolved = m.activity, m.size, True
+    small_value = m.value_unit[0] / 8
+    fill(least, math.inf, m.rows)
+    fill(most, 0.0, m.rows)
+    for e in range(m.start[m.columns]):
+        row, j, size = m.row_of[e], m.column_of[e], abs(m.entry[e])
+        if size > 0 and m.lower[j] < m.upper[j]:
+            least[row] = min(least[row], size if m.integer[j] else size * small_value)
+            most[row] = max(most[row], size * m.integer[j])
+    for row in range(m.rows):
+        resolved &= most[row] <= ENTRY_RANGE * least[row]
+    return resolved
 
 
 @inner_kernel
