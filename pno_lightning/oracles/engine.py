@@ -80,7 +80,8 @@ class Engine:
 
     def announce(self, backend: str) -> None:
         if self.chooses:
-            _say_once(getattr(self.problem, "title", type(self.problem).__name__), backend)
+            kind = type(self.problem)
+            _say_once(vars(kind).get("title", kind.__name__), backend)
 
 
 @functools.cache

@@ -72,6 +72,8 @@ class ParametricProblem(Problem):
         [[3.0], [5.0]]
     """
 
+    title = "your model"
+
     def __init__(
         self,
         matrix: Matrix,

@@ -67,6 +67,8 @@ class CvxpyModel(ParametricProblem):
         ['margin']
     """
 
+    title = "your model"
+
     def __init__(
         self,
         build: Callable[[], Any],
