@@ -39,7 +39,8 @@ def fit(
     By default it trains for 20 epochs on one device, shows no progress and writes no file. Give
     `default_root_dir` to keep `checkpoints/best.ckpt` and `last.ckpt` in that folder. Those of
     an earlier fit move to `checkpoints.1`, and so on. Without validation data, the method stays at
-    its last epoch.
+    its last epoch. Most methods draw random numbers, so call Lightning's `seed_everything` first to
+    repeat a fit.
 
     Args:
         method: What to train, such as `SPOPlus()`. It is changed in place, and returned.
