@@ -57,6 +57,17 @@ def test_gurobi_gets_a_second_opinion_on_integers_without_bounds(gurobi, seed):
     assert (found * gains).sum(axis=1) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("seed", [132, 393, 494])
+def test_gurobi_gives_an_unbounded_integer_program_no_optimum(gurobi, seed):
+    model = own_agreement.random_model(seed, ["mixed"])
+    gains, f = model.in_units()
+    endless = [own for own in gains if own_agreement.highs(model, own) == "unbounded"]
+    assert endless
+    for own in endless:
+        with pytest.raises(UnboundedError, match="sample 1 "):
+            pno.Oracle(Given(f), "gurobi").solve(np.array([0 * own, own]))
+
+
 def test_random_models_agree_with_highs():
     linear = [kind for kind in own_agreement.KINDS if kind != "quadratic"]
     assert_agreement(outcomes(linear, 70, own_agreement.highs))

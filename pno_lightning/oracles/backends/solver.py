@@ -60,7 +60,9 @@ def solve(
     kind = kind.kind_for(formulation)
     try:
         with kind.own_errors():
-            return _solve_checked(kind, gains, formulation, seconds, ANCHORS)
+            decisions = _solve_checked(kind, gains, formulation, seconds, ANCHORS)
+            _refuse_unbounded(kind, gains, formulation, seconds)
+            return decisions
     except KeyboardInterrupt:
         kept_models().clear()  # one may be half loaded
         raise
@@ -102,7 +104,7 @@ def _solve_checked(
             status in (INFEASIBLE, UNBOUNDED) and not scaled.doubtful[sample % len(scaled.doubtful)]
         )
         if status == UNBOUNDED and not certain:
-            certain = _has_ray(kind, gains[[sample]], f.select(np.array([sample])), seconds)
+            certain = bool(_with_rays(kind, gains, f, np.array([sample]), seconds))
         if certain or status == TIMED_OUT:
             raise failure(kind, status, sample)
         statuses[sample] = FAR if status == UNBOUNDED else status
@@ -142,14 +144,26 @@ def _solve_checked(
     return decisions
 
 
-def _has_ray(kind: type[Model], gains: np.ndarray, f: Formulation, seconds: float) -> bool:
-    """Whether the objective grows without end along some direction, whatever the limits' sizes."""
+def _refuse_unbounded(kind: type[Model], gains: np.ndarray, f: Formulation, seconds: float) -> None:
+    """Gurobi now and then gives an unbounded integer program an optimum."""
+    if f.needs_branching and f.is_linear and f.separate is None:
+        is_open = np.isinf(np.where(gains > 0, f.upper, f.lower)) & (gains != 0)
+        suspects = np.flatnonzero(is_open.any(axis=1))
+        if len(suspects) and (endless := _with_rays(kind, gains, f, suspects, seconds)):
+            raise failure(kind, UNBOUNDED, min(endless))
+
+
+def _with_rays(
+    kind: type[Model], gains: np.ndarray, f: Formulation, samples: np.ndarray, seconds: float
+) -> list[int]:
+    """Those of the samples whose objective grows without end, whatever the limits' sizes."""
+    gains, f = gains[samples], f.select(samples)
     limits = {name: getattr(f, name) for name in ("rhs", "lower", "upper")}
     at_zero = {name: np.where(np.isinf(array), array, 0.0) for name, array in limits.items()}
     scaled = scale(cone := f.relaxed.with_arrays(**at_zero), gains, "all")
     costs, shifts, _ = _objective(gains, scaled)
     failures = _solve_scaled(kind, costs, shifts, cone, scaled, seconds, gains * np.nan)
-    return (0, UNBOUNDED) in failures
+    return [int(samples[place]) for place, status in failures if status == UNBOUNDED]
 
 
 def _objective(gains: np.ndarray, scaled: Scaled) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
