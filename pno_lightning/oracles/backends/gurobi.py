@@ -47,6 +47,7 @@ FEW_ROWS = 10
 FIRST_SEARCH: dict[str, float] = {"Heuristics": 0, "NodeLimit": 10_000}
 FULL_SEARCH = {"Cuts": -1, "Heuristics": 0.05, "NodeLimit": GRB.INFINITY}
 BOX = 1e6  # the reach of an integer variable that has no bound, in a second opinion
+DISPUTABLE = GRB.OPTIMAL, GRB.INFEASIBLE
 SET_UP = 2e-5  # an allowance for a cold start's set-up, in Gurobi's work units
 CONIC = {"Method": -1, "BarQCPConvTol": 1e-9, "BarHomogeneous": 1}
 
@@ -163,8 +164,8 @@ class GurobiModel(SimplexModel):
             self.quadratic = np.empty(0)
             found = self._optimize()
             status = {GRB.OPTIMAL: GRB.UNBOUNDED, GRB.INF_OR_UNBD: GRB.INFEASIBLE}.get(found, found)
-        elif self.is_mip and status in (GRB.OPTIMAL, GRB.INFEASIBLE):
-            status = self._second_opinion(status) if self.formulation.has_open_integers else status
+        elif self.is_mip and self.formulation.has_open_integers and status in DISPUTABLE:
+            status = self._second_opinion(status)
         if status == GRB.SUBOPTIMAL and (self.is_mip or not self.is_interior):
             return "suboptimal"
         return STATUSES.get(status) or f"status {status}"

@@ -149,13 +149,13 @@ def _checked(
     limits: Limits,
     workspace: Workspace | None = None,
 ) -> Batch:
-    how = whole, limits.work, limits.patience(f) if whole else 0, False, workspace
-    batch = solve_batch(gains, f, *how)
+    how = whole, limits.work, limits.patience(f) if whole else 0
+    batch = solve_batch(gains, f, *how, workspace=workspace)
     if np.count_nonzero(batch.status):
         batch.status[np.broadcast_to(f.contradictory, len(gains))] = INFEASIBLE
     if whole and len(endless := np.flatnonzero(batch.status == UNBOUNDED)):
         # That is only the relaxation, unless there is a whole point.
-        found = solve_batch(0 * gains[endless], f.select(endless), *how).status
+        found = solve_batch(0 * gains[endless], f.select(endless), *how, workspace=workspace).status
         batch.status[endless] = np.where(found == OPTIMAL, UNBOUNDED, found)
     if f.integer.any():  # whole terms must add up exactly, however large
         np.rint(batch.points, out=batch.points, where=f.integer)
